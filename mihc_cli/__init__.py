@@ -1,0 +1,1 @@
+"""Unmix multiplex brightfield IHC and classify its cells."""

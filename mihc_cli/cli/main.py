@@ -1,0 +1,23 @@
+"""The `mihc` command. Command modules import their workflow when called, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from mihc_cli.cli.terminal import errors
+from mihc_cli.errors import MihcError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def describe() -> None:
+    """Find and classify cells in multiplex brightfield IHC, from and into QuPath projects."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (MihcError, OSError) as error:
+        errors.print(f"Error: {error}", style="red")
+        sys.exit(1)

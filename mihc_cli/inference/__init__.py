@@ -1,0 +1,1 @@
+"""Tiles to maps to cells."""

@@ -1,0 +1,1 @@
+"""Dots, regions and cells as plain data, and their files."""

@@ -1,0 +1,1 @@
+"""Projects and their entries: the only place that knows paquo."""

@@ -1,0 +1,1 @@
+"""Readers, pixel size, tissue mask and tile geometry."""

@@ -1,0 +1,1 @@
+"""Panels and Beer–Lambert: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Targets from dots, the simulator, sampling and the training loop."""
