@@ -1,0 +1,36 @@
+"""PNG, JPEG and other pictures that are decoded whole."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mihc_cli.errors import MihcError
+from mihc_cli.slides.reader import Level, NotBrightfieldError, Reader, microscope_mpp
+
+LARGEST_PICTURE = 500_000_000
+Image.MAX_IMAGE_PIXELS = None  # LARGEST_PICTURE replaces Pillow's limit, which is below a large stitched field
+
+
+class PictureReader(Reader):
+    """An orientation tag is not applied, because QuPath does not apply it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with Image.open(path) as picture:
+            width, height = picture.size
+            if picture.mode != "P" and Image.getmodebase(picture.mode) == "L":
+                raise NotBrightfieldError(f"{path.name} is a greyscale image, not colour brightfield.")
+            self.mpp = microscope_mpp(*(25_400 / dpi if dpi else None for dpi in picture.info.get("dpi", (0, 0))))
+        if width * height > LARGEST_PICTURE:
+            raise MihcError(f"{path.name} is too large to decode whole. Save it as a tiled, pyramidal OME-TIFF.")
+        self.levels = [Level(width, height, 1.0, width, height)]
+
+    @cached_property
+    def _pixels(self) -> np.ndarray:
+        with Image.open(self._path) as picture:
+            return np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))
+
+    def block(self, level: int, column: int, row: int) -> np.ndarray:
+        return self._pixels

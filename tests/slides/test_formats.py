@@ -1,0 +1,128 @@
+import numpy as np
+import openslide
+import pytest
+import tifffile
+from PIL import Image
+from slide_files import textured, write_pyramid
+
+from mihc_cli.errors import MihcError
+from mihc_cli.slides.formats import open_reader
+from mihc_cli.slides.reader import NotBrightfieldError
+from mihc_cli.slides.slide import Slide
+
+PIXELS = textured(150, 101)
+PLANES = PIXELS.transpose(2, 0, 1)
+WITH_ALPHA = np.dstack([PIXELS, np.full(PIXELS.shape[:2], 255, np.uint8)])
+
+
+def read_all(path, series=0):
+    slide = Slide(path.name, open_reader(path, series))
+    return slide.read(0, 0, slide.width, slide.height)
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "options"),
+    [
+        ("strips.tif", PIXELS, {"rowsperstrip": 7, "compression": "lzw"}),
+        ("tiles.tif", PIXELS, {"tile": (32, 48), "compression": "zlib", "predictor": True}),
+        ("planar.tif", PLANES, {"planarconfig": "separate", "photometric": "rgb", "tile": (32, 32)}),
+        ("channels.ome.tif", PLANES, {"photometric": "minisblack", "metadata": {"axes": "CYX"}}),
+        ("alpha.tif", WITH_ALPHA, {}),
+        ("16-bit.tif", PIXELS * np.uint16(257), {"byteorder": ">"}),
+        ("12-bit.tif", np.rint(PIXELS * (4095 / 255)).astype(np.uint16), {}),
+    ],
+)
+def test_every_tiff_layout_gives_the_same_pixels(tmp_path, name, pixels, options):
+    tifffile.imwrite(tmp_path / name, pixels, **options)
+    assert np.array_equal(read_all(tmp_path / name), PIXELS)
+
+
+@pytest.mark.parametrize("name", ["palette.png", "palette.tif"])
+def test_palettes_are_looked_up(tmp_path, name):
+    picture = Image.fromarray(PIXELS).quantize(64)
+    picture.save(tmp_path / name)
+    assert np.abs(read_all(tmp_path / name) - np.asarray(picture.convert("RGB"), int)).max() <= 1
+
+
+def test_an_orientation_tag_is_not_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(PIXELS).save(tmp_path / "turned.jpg", exif=exif)
+    assert read_all(tmp_path / "turned.jpg").shape == PIXELS.shape
+
+
+def test_a_jpeg_pyramid_agrees_with_openslide(tmp_path):
+    path = write_pyramid(tmp_path / "pyramid.tif", textured(512, 384), compression="jpeg")
+    slide, oracle = Slide(path.name, open_reader(path)), openslide.OpenSlide(path)
+    assert slide.mpp == pytest.approx(0.25)
+    for level, downsample in enumerate((1, 2, 4)):
+        expected = np.asarray(oracle.read_region((40, 80), level, (70, 60)), int)[..., :3]
+        assert np.abs(slide.read(40 // downsample, 80 // downsample, 70, 60, downsample) - expected).max() <= 1
+
+
+def test_a_series_has_its_own_pixels_and_pixel_size(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "two.ome.tif") as tiff:
+        tiff.write(textured(64, 64, seed=5), metadata={"PhysicalSizeX": 2.0})
+        tiff.write(PIXELS, metadata={"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm"})
+    assert np.array_equal(read_all(tmp_path / "two.ome.tif", series=1), PIXELS)
+    assert [open_reader(tmp_path / "two.ome.tif", series).mpp for series in (0, 1)] == [2.0, 0.5]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
+@pytest.mark.parametrize(("dpi", "mpp"), [(72, None), (96, None), (300, None), (50_800, pytest.approx(0.5))])
+def test_a_print_resolution_is_not_a_pixel_size(tmp_path, name, dpi, mpp):
+    Image.fromarray(PIXELS).save(tmp_path / name, dpi=(dpi, dpi))
+    assert open_reader(tmp_path / name).mpp == mpp
+
+
+def test_imagej_calibration_is_a_pixel_size(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS, imagej=True, resolution=(4, 4), metadata={"unit": "micron"})
+    assert open_reader(tmp_path / "a.tif").mpp == 0.25
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "axes", "named"),
+    [
+        ("grey.png", PLANES[0], None, "greyscale"),
+        ("dark.png", PIXELS // 8, None, "fluorescence"),
+        ("grey.ome.tif", PLANES[0], "YX", "greyscale"),
+        ("five.ome.tif", np.stack([PLANES[0]] * 5), "CYX", "fluorescence"),
+        ("stack.ome.tif", np.stack([PIXELS] * 2), "ZYXS", "z-stack"),
+        ("film.ome.tif", np.stack([PIXELS] * 2), "TYXS", "time series"),
+    ],
+)
+def test_other_kinds_of_image_are_refused_by_name(tmp_path, name, pixels, axes, named):
+    if axes:
+        tifffile.imwrite(tmp_path / name, pixels, metadata={"axes": axes})
+    else:
+        Image.fromarray(pixels).save(tmp_path / name)
+    with pytest.raises(MihcError, match=named):
+        read_all(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5])
+def test_a_truncated_file_gets_one_line(tmp_path, name, kept):
+    path = tmp_path / name
+    Image.fromarray(PIXELS).save(path)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    with pytest.raises(MihcError, match=f"^{name} [^\n]*$"):
+        read_all(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "mpp"), [("cmu-1-small-region.svs", 0.499), ("jpeg2000-no-pixel-size.svs", None), ("sm_image.dcm", 0.499)]
+)
+def test_scanner_files_agree_with_openslide(shared_data, name, mpp):
+    path = shared_data / "formats" / name
+    slide = Slide(name, open_reader(path))
+    x, y = slide.width // 2, slide.height // 2
+    size = min(x, y, 300)
+    expected = np.asarray(openslide.OpenSlide(path).read_region((x, y), 0, (size, size)))[..., :3]
+    assert np.array_equal(slide.read(x, y, size, size), expected)
+    assert slide.mpp == pytest.approx(mpp)
+
+
+def test_real_fluorescence_is_named(shared_data):
+    with pytest.raises(NotBrightfieldError, match="fluorescence"):
+        read_all(shared_data / "formats" / "five-channel-float.tif")
