@@ -9,6 +9,7 @@ import numpy as np
 from mihc_cli.errors import MihcError
 
 COARSEST_MPP = 10.0  # anything coarser is a print resolution, such as 72 or 300 dpi
+STACKS = {"Z": "a z-stack", "T": "a time series"}
 
 
 class NotBrightfieldError(MihcError):
@@ -72,6 +73,14 @@ def level_downsample(full: tuple[int, int], reduced: tuple[int, int]) -> float:
         if all(abs(whole / factor - part) <= 1 for whole, part in zip(full, reduced, strict=True)):
             return float(factor)
     return ratio
+
+
+def require_one_plane(name: str, sizes: dict[str, int]) -> None:
+    """`sizes` holds the length of each axis other than x, y and colour."""
+    for axis, size in sizes.items():
+        if size > 1:
+            kind = STACKS.get(axis, "a stack of images")
+            raise MihcError(f"{name} is {kind}. Export the plane that you want as an image of its own.")
 
 
 def microscope_mpp(across: float | None, down: float | None) -> float | None:

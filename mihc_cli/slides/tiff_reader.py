@@ -11,7 +11,6 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
-from mihc_cli.errors import MihcError
 from mihc_cli.slides.reader import (
     Level,
     NotBrightfieldError,
@@ -19,13 +18,13 @@ from mihc_cli.slides.reader import (
     UnknownFormatError,
     level_downsample,
     microscope_mpp,
+    require_one_plane,
 )
 
 MICRONS_PER_UNIT = {
     "nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "\\u00B5m": 1.0, "micron": 1.0, "microns": 1.0, "mm": 1e3, "cm": 1e4,
     RESUNIT.CENTIMETER: 1e4, RESUNIT.INCH: 25_400.0,
 }  # fmt: skip
-STACK_AXES = {"Z": "a z-stack", "T": "a time series"}
 
 
 class TiffReader(Reader):
@@ -91,16 +90,14 @@ def _require_one_colour_plane(name: str, series: Any) -> None:
     sizes = dict(zip(series.axes, series.shape, strict=True))
     layout = series.keyframe
     channels = 3 if layout.photometric == PHOTOMETRIC.PALETTE else sizes.get("S", 1) * sizes.get("C", 1)
-    planes = {axis: size for axis, size in sizes.items() if axis not in "YXSC" and size > 1}
+    planes = {axis: size for axis, size in sizes.items() if axis not in "YXSC"}
     if channels * math.prod(planes.values()) == 1:
         raise NotBrightfieldError(f"{name} is a greyscale image, not colour brightfield.")
     if channels != 3 and (channels, sizes.get("S")) != (4, 4):
         raise NotBrightfieldError(f"{name} is a fluorescence or multichannel image, not colour brightfield.")
     if series.dtype not in (np.uint8, np.uint16):
         raise NotBrightfieldError(f"{name} has {series.dtype} pixels, not 8-bit or 16-bit colour brightfield.")
-    if planes:
-        kind = STACK_AXES.get(next(iter(planes)), "a stack of images")
-        raise MihcError(f"{name} is {kind}. Export the plane that you want as an image of its own.")
+    require_one_plane(name, planes)
     is_jpeg = layout.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     direct = (PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISBLACK)
     if layout.photometric not in direct and not (is_jpeg and layout.photometric == PHOTOMETRIC.YCBCR):

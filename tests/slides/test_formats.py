@@ -15,7 +15,7 @@ PLANES = PIXELS.transpose(2, 0, 1)
 WITH_ALPHA = np.dstack([PIXELS, np.full(PIXELS.shape[:2], 255, np.uint8)])
 
 
-def read_all(path, series=0):
+def read_all(path, series=None):
     slide = Slide(path.name, open_reader(path, series))
     return slide.read(0, 0, slide.width, slide.height)
 
@@ -58,6 +58,23 @@ def test_a_jpeg_pyramid_agrees_with_openslide(tmp_path):
     for level, downsample in enumerate((1, 2, 4)):
         expected = np.asarray(oracle.read_region((40, 80), level, (70, 60)), int)[..., :3]
         assert np.abs(slide.read(40 // downsample, 80 // downsample, 70, 60, downsample) - expected).max() <= 1
+
+
+def test_each_czi_scene_is_a_series_and_unscanned_parts_are_glass(tmp_path):
+    czi = pytest.importorskip("pylibCZIrw.czi", reason="the czi extra is not installed")
+    path, bgr = tmp_path / "scenes.czi", np.ascontiguousarray(PIXELS[..., ::-1])
+    with czi.create_czi(str(path)) as writer:
+        writer.write(bgr, location=(-900, 40), scene=0)
+        writer.write(bgr, location=(0, 0), scene=1)
+        writer.write(bgr, location=(150, 101), scene=1)
+        writer.write_metadata(scale_x=0.22e-6, scale_y=0.22e-6)
+    assert np.array_equal(read_all(path, series=0), PIXELS)
+    slide = Slide(path.name, open_reader(path, series=1))
+    assert slide.mpp == pytest.approx(0.22)
+    assert np.array_equal(slide.read(150, 101, 150, 101), PIXELS)
+    assert np.abs(slide.read(150, 0, 150, 101) - np.array(slide.white)).max() <= 0.5
+    with pytest.raises(MihcError, match="2 scenes"):
+        open_reader(path)
 
 
 def test_a_series_has_its_own_pixels_and_pixel_size(tmp_path):
