@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from mihc_cli.cli.annotate import annotate
 from mihc_cli.cli.terminal import errors
+from mihc_cli.cli.unmix import unmix
 from mihc_cli.errors import MihcError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -13,6 +15,10 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 @app.callback()
 def describe() -> None:
     """Find and classify cells in multiplex brightfield IHC, from and into QuPath projects."""
+
+
+app.command()(annotate)
+app.command()(unmix)
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 """Which reader takes which file."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import openslide
@@ -34,3 +36,26 @@ def open_reader(path: Path, series: int | None = None, crop_to_bounds: bool = Tr
         if suffix in TIFFS:
             return TiffReader(path, series or 0)
     raise UnknownFormatError(f"{path.name} is not in a format that mihc reads by itself.")
+
+
+def images_in(folder: Path) -> list[Path]:
+    """List a folder's images, passing over hidden files. The files of one DICOM slide count once."""
+    images: dict[object, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".") and path.is_file():
+            images.setdefault(_dicom_series(path) or path, path)
+    return list(images.values())
+
+
+def _dicom_series(path: Path) -> str | None:
+    if path.suffix.lower() == ".dcm":
+        # A damaged file is listed by itself, and reported when its turn comes.
+        with suppress(openslide.OpenSlideError), openslide.OpenSlide(path) as slide:
+            return slide.properties.get("dicom.SeriesInstanceUID")
+    return None
+
+
+def image_stem(name: str) -> str:
+    """Return the name without its image extension; as in QuPath, `.ome.tif` is one extension."""
+    stem, dot, suffix = name.rpartition(".")
+    return re.sub(r"(?i)(?<=.)\.ome$", "", stem) if stem and (dot + suffix).lower() in IMAGE_SUFFIXES else name

@@ -1,0 +1,125 @@
+"""What `annotate` and `unmix` share: planning each slide, and going on when one fails."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from mihc_cli.errors import MihcError
+from mihc_cli.inference.checkpoint import Checkpoint, file_stamp, recipe_key
+from mihc_cli.inference.pools import Pool, open_pool
+from mihc_cli.inference.tile_run import run_tiles
+from mihc_cli.inference.tile_worker import Arrays, Product, TileWorker
+from mihc_cli.networks.model import Model
+from mihc_cli.objects.labels import Labels, class_key
+from mihc_cli.objects.path_object import PathObject
+from mihc_cli.progress import Progress
+from mihc_cli.slides.reader import Box, NotBrightfieldError
+from mihc_cli.slides.slide import Slide
+from mihc_cli.slides.tiles import Area
+from mihc_cli.workflows.sources import SourceImage, Sources
+
+ALL_CORES = "TMA"
+Done = TypeVar("Done")
+
+
+class NothingWithinError(MihcError):
+    """The image has none of the areas that the run is restricted to."""
+
+
+@dataclass(frozen=True)
+class CohortResult(Generic[Done]):
+    """`skipped` and `failed` hold one line for each image that does not apply, or could not be finished."""
+
+    model_path: Path
+    done: list[Done] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SlideJob:
+    """`chosen` is the union of the areas asked for, or None for all; `outline` is that less the ignored areas."""
+
+    image: SourceImage
+    slide: Slide
+    model: Model
+    chosen: BaseGeometry | None
+    outline: BaseGeometry
+    pool: Pool
+    progress: Progress
+    label: str
+
+    @cached_property
+    def downsample(self) -> float:
+        return self.slide.snapped(self.model.mpp / self.image.mpp)
+
+    @property
+    def working_mpp(self) -> float:
+        return self.image.mpp * self.downsample
+
+    @cached_property
+    def area(self) -> Area:
+        return Area(self.slide.overview.tissue, self.outline)
+
+    def checkpoint(self, folder: Path) -> Checkpoint:
+        pixels = self.image.path.name, file_stamp(self.image.path), self.slide.frame, self.image.mpp
+        options = self.image.entry.reader_args if self.image.entry else ()
+        return Checkpoint(
+            folder, recipe_key(version("mihc"), self.model.fingerprint, pixels, options, self.outline.wkb)
+        )
+
+    def tiles(self, side: int) -> list[Box]:
+        return self.area.tiles(self.slide.extent(self.downsample), self.downsample, side)
+
+    def run(self, product: Product, tiles: list[Box], checkpoint: Checkpoint) -> Iterator[tuple[Box, Arrays]]:
+        worker = TileWorker(self.image.open, self.slide.overview, self.model, self.downsample, product)
+        return run_tiles(worker, tiles, self.pool, checkpoint, self.progress, self.label)
+
+
+def run_cohort(
+    sources: Sources,
+    model: tuple[Model, Path],
+    within: Sequence[str],
+    scheduler: str | None,
+    progress: Progress,
+    finish: Callable[[SlideJob], Done],
+) -> CohortResult[Done]:
+    result: CohortResult[Done] = CohortResult(model[1])
+    with open_pool(scheduler) as pool:
+        for number, image in enumerate(sources.images, 1):
+            label = f"{image.name} ({number}/{len(sources.images)})" if len(sources.images) > 1 else image.name
+            try:
+                slide = image.open()
+                areas = _areas(image, slide, within)
+                result.done.append(finish(SlideJob(image, slide, model[0], *areas, pool, progress, label)))
+            except (NotBrightfieldError, NothingWithinError) as error:
+                result.skipped.append(str(error))
+            except (MihcError, OSError) as error:
+                result.failed.append(str(error) if image.name in str(error) else f"{image.name}: {error}")
+    return result
+
+
+def _areas(image: SourceImage, slide: Slide, within: Sequence[str]) -> tuple[BaseGeometry | None, BaseGeometry]:
+    annotations = image.annotations()
+    outline, chosen = shapely.box(0, 0, slide.width, slide.height), None
+    if within:
+        wanted = {class_key(name) for name in within}
+        areas = [each.geometry for each in annotations if each.geometry.area and wanted & _names(each)]
+        if not areas:
+            raise NothingWithinError(f"{image.name} has no area or TMA core called {' or '.join(within)}.")
+        chosen = shapely.union_all(areas)
+        outline = outline.intersection(chosen)
+    return chosen, shapely.normalize(outline.difference(shapely.union_all(Labels.of(annotations).ignored_areas)))
+
+
+def _names(area: PathObject) -> set[str]:
+    if area.missing:
+        return set()
+    names = (area.class_name, area.name, ALL_CORES if area.kind == "tmaCore" else None)
+    return {class_key(name) for name in names if name}
