@@ -20,5 +20,16 @@ class PathObject:
     id: str | None = None
     parent_id: str | None = None
     locked: bool = False
+    missing: bool = False  # a TMA core that is marked as having no tissue
     metadata: dict[str, str] = field(default_factory=dict)
     measurements: dict[str, float] = field(default_factory=dict)
+
+
+def unpack_color(packed: int) -> tuple[int, int, int]:
+    """Split one of Java's ARGB integers."""
+    return (packed >> 16) & 255, (packed >> 8) & 255, packed & 255
+
+
+def class_parts(class_name: str) -> list[str]:
+    """Split a class name as QuPath does: `CD3:CD8` is the class CD8 derived from CD3."""
+    return [part.strip() for part in class_name.split(":") if part.strip()]

@@ -1,0 +1,231 @@
+"""QuPath's GeoJSON. We write one feature a line, so that a file of a million cells can be streamed."""
+
+import gzip
+import json
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import shapely
+from shapely.geometry import mapping, shape
+from shapely.geometry.base import BaseGeometry
+
+from mihc_cli.errors import MihcError
+from mihc_cli.files import replacing
+from mihc_cli.objects.cells import Cells
+from mihc_cli.objects.path_object import Kind, PathObject, class_parts, unpack_color
+
+DECIMALS = 2  # QuPath rounds to 0.01 px on import, and refuses a file if that makes an outline cross itself
+GRID = 10.0**-DECIMALS
+DEFAULT_COLOR = (128, 128, 128)  # QuPath also refuses a class with no colour
+FEATURE_SEPARATOR = b",\n"
+KINDS: dict[str, Kind] = {
+    "annotation": "annotation",
+    "detection": "detection",
+    "cell": "cell",
+    "tile": "tile",
+    "tmaCore": "tmaCore",
+    "tma_core": "tmaCore",
+    # QuPath 0.2 and 0.3 put the Java class in the feature's id.
+    "PathAnnotationObject": "annotation",
+    "PathDetectionObject": "detection",
+    "PathCellObject": "cell",
+    "PathTileObject": "tile",
+    "TMACoreObject": "tmaCore",
+}
+
+
+def read_objects(path: Path) -> list[PathObject]:
+    """Read a FeatureCollection, a list of features or one feature, gzipped or not."""
+    content = path.read_bytes()
+    try:
+        # orjson would refuse the bare NaN that QuPath writes, and byte-order marks.
+        return parse_objects(json.loads(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content))
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, RecursionError) as error:
+        raise MihcError(f"{path} is not readable GeoJSON ({error}). Export it from QuPath again.") from error
+
+
+def parse_objects(document: Any) -> list[PathObject]:
+    """Convert decoded GeoJSON, raising ValueError for anything else. Features with no geometry are left out."""
+    features = document.get("features", [document]) if isinstance(document, dict) else document
+    if not isinstance(features, list):
+        raise ValueError("it holds no features")
+    objects = []
+    for number, feature in enumerate(features, 1):
+        try:
+            geometry = feature if "coordinates" in feature else feature["geometry"]
+            if geometry is not None:
+                objects.append(_path_object(feature, geometry))
+        except (
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            OverflowError,
+            shapely.errors.ShapelyError,
+        ) as error:
+            raise ValueError(f"feature {number} is malformed") from error
+    return objects
+
+
+def _path_object(feature: dict[str, Any], geometry: dict[str, Any]) -> PathObject:
+    properties = feature.get("properties") or {}
+    identifier = None if feature.get("id") is None else str(feature["id"])
+    kind = properties.get("objectType") or properties.get("object_type") or identifier
+    class_name, class_color = _read_class(properties.get("classification"))
+    measurements = properties.get("measurements") or {}
+    if isinstance(measurements, list):
+        measurements = {measurement["name"]: measurement["value"] for measurement in measurements}
+    return PathObject(
+        geometry=repaired(shapely.force_2d(shape(geometry))),
+        kind=KINDS.get(kind or "", "annotation"),
+        class_name=class_name,
+        class_color=class_color,
+        name=None if properties.get("name") is None else str(properties["name"]),
+        id=None if identifier in KINDS else identifier,
+        parent_id=properties.get("parentId"),
+        locked=bool(properties.get("isLocked")),
+        missing=bool(properties.get("isMissing")),
+        metadata={key: str(value) for key, value in (properties.get("metadata") or {}).items()},
+        measurements={name: float(value) for name, value in measurements.items() if value is not None},
+    )
+
+
+def _read_class(classification: Any) -> tuple[str | None, tuple[int, int, int] | None]:
+    if not isinstance(classification, dict):
+        return (str(classification) if classification else None), None
+    name = ": ".join(classification.get("names") or [classification.get("name") or ""]) or None
+    color = classification.get("color", classification.get("colorRGB"))
+    if isinstance(color, list):
+        return name, (int(color[0]), int(color[1]), int(color[2]))
+    return name, unpack_color(color) if isinstance(color, int) else None
+
+
+def repaired(geometry: BaseGeometry) -> BaseGeometry:
+    """Untangle a hand-drawn outline that crosses itself, on which set operations would fail."""
+    if geometry.is_valid:
+        return geometry
+    if not np.isfinite(shapely.get_coordinates(geometry)).all():
+        raise ValueError("a coordinate is not a number")
+    return shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+
+
+def write_objects(path: Path, objects: Iterable[PathObject], header: Mapping[str, Any] | None = None) -> None:
+    write_encoded(path, (orjson.dumps(_feature(each), option=orjson.OPT_SERIALIZE_NUMPY) for each in objects), header)
+
+
+def _feature(path_object: PathObject) -> dict[str, Any]:
+    properties = {
+        "objectType": path_object.kind,
+        "name": path_object.name,
+        "classification": path_object.class_name and _classification(path_object.class_name, path_object.class_color),
+        "parentId": path_object.parent_id,
+        "isLocked": path_object.locked,
+        "isMissing": path_object.missing,
+        "metadata": path_object.metadata,
+        "measurements": _finite(path_object.measurements),
+    }
+    return {
+        "type": "Feature",
+        **({"id": path_object.id} if path_object.id else {}),
+        "geometry": mapping(_rounded(np.array([path_object.geometry]))[0]),
+        "properties": {key: value for key, value in properties.items() if value},
+    }
+
+
+def _classification(name: str, color: tuple[int, int, int] | None) -> dict[str, Any]:
+    parts = class_parts(name)
+    return {**({"names": parts} if len(parts) > 1 else {"name": name.strip()}), "color": color or DEFAULT_COLOR}
+
+
+def _finite(measurements: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in measurements.items() if math.isfinite(value)}
+
+
+def _rounded(geometries: np.ndarray) -> np.ndarray:
+    """Round to QuPath's grid, and mend the few outlines that this breaks."""
+    rounded = shapely.transform(geometries, lambda xy: xy.round(DECIMALS))
+    for row in np.flatnonzero(~shapely.is_valid(rounded)):
+        mended = shapely.set_precision(repaired(rounded[row]), GRID)
+        x, y = shapely.get_coordinates(rounded[row])[0]
+        rounded[row] = (
+            shapely.box(x, y, round(x + GRID, DECIMALS), round(y + GRID, DECIMALS)) if mended.is_empty else mended
+        )
+    return rounded
+
+
+def write_cells(path: Path, chunks: Iterable[Cells]) -> dict[str, int]:
+    """Stream cells into a file that appears only when whole. Return the count of each class."""
+    counts: Counter[str] = Counter()
+
+    def encoded() -> Iterator[bytes]:
+        for cells in chunks:
+            counts.update(cells.counts())
+            yield encode_cells(cells)
+
+    write_encoded(path, encoded())
+    return dict(counts)
+
+
+def encode_cells(cells: Cells, ids: Sequence[str] | None = None) -> bytes:
+    """Return one detection feature for each cell, as a block for `write_encoded`."""
+    outlines = _rounded(cells.outlines)
+    vertices = shapely.get_coordinates(outlines)
+    ends = np.cumsum(shapely.get_num_coordinates(outlines)).tolist()
+    is_one_ring = (shapely.get_type_id(outlines) == shapely.GeometryType.POLYGON) & (
+        shapely.get_num_interior_rings(outlines) == 0
+    )
+    classes = [orjson.Fragment(orjson.dumps(_classification(each.name, each.color))) for each in cells.classes]
+    names = list(cells.measurements)
+    table = np.array(list(cells.measurements.values()), np.float64).reshape(len(names), len(cells)).T.round(4)
+    rows = zip(
+        is_one_ring.tolist(),
+        cells.class_index.tolist(),
+        table.tolist(),
+        np.isfinite(table).all(axis=1).ravel().tolist(),
+        strict=True,
+    )
+    features = []
+    for row, (one_ring, class_index, values, all_finite) in enumerate(rows):
+        feature: dict[str, Any] = {"type": "Feature", "id": ids[row]} if ids else {"type": "Feature"}
+        ring = vertices[ends[row - 1] if row else 0 : ends[row]]
+        feature["geometry"] = {"type": "Polygon", "coordinates": [ring]} if one_ring else mapping(outlines[row])
+        measurements = dict(zip(names, values, strict=True))
+        feature["properties"] = {
+            "objectType": "detection",
+            "classification": classes[class_index],
+            "measurements": measurements if all_finite else _finite(measurements),
+        }
+        features.append(orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
+    return FEATURE_SEPARATOR.join(features)
+
+
+def write_encoded(path: Path, blocks: Iterable[bytes], header: Mapping[str, Any] | None = None) -> None:
+    """Join blocks of features into a FeatureCollection. `header` becomes its member `mihc`, on the first line."""
+    opening = orjson.dumps({"type": "FeatureCollection", **({"mihc": header} if header else {}), "features": []})
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write(opening.removesuffix(b"]}"))
+        separator = b"\n"
+        for block in filter(None, blocks):
+            file.write(separator)
+            file.write(block)
+            separator = FEATURE_SEPARATOR
+        file.write(b"\n]}\n")
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Return the `header` of a file from `write_encoded`."""
+    with path.open("rb") as file:
+        return orjson.loads(file.readline() + b"]}")["mihc"]
+
+
+def read_encoded(path: Path) -> Iterator[bytes]:
+    """Yield each feature of a file from `write_encoded`."""
+    with path.open("rb") as file:
+        file.readline()
+        yield from (line.rstrip(b",\r\n") for line in file if line.startswith(b"{"))
