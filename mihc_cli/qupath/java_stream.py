@@ -228,7 +228,7 @@ class JavaStream:
         return primitive.unpack(self._value(primitive.size))[0] if primitive else self._content()
 
     def _written(self) -> list[Any]:
-        items = []
+        items: list[Any] = []
         while True:
             self._skip_unwanted()
             if self._passes(END_OF_BLOCKS):

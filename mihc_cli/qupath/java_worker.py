@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import threading
+from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
@@ -35,6 +36,10 @@ class QuPath:
             "remarks": [str(remark) for remark in report.getRemarks()],
             "classes": {str(name): int(color) for name, color in report.getClasses().items()},
         }
+
+    def extension(self, module: str, name: str, **arguments: Any) -> Any:
+        """Run a function of another module here, where it may import `paquo.java`."""
+        return getattr(import_module(module), name)(**arguments)
 
     def _script_class(self, name: str) -> Any:
         return self.java.JClass(self.groovy.loadClass(f"mihc.{name}"))

@@ -17,15 +17,16 @@ from mihc_cli.qupath import java, store
 from mihc_cli.qupath.project import Entry, Project, ask_qupath_to_import, called_from_qupath
 from mihc_cli.qupath.store import ResultKind, results_path, stored_runs
 
-__all__ = ["Delivery", "add_drafts", "deliver", "drafted_areas", "merge_entry", "results_path", "stored_runs"]
+__all__ = ["Delivery", "add_drafts", "deliver", "drafted_areas", "sync_entry", "results_path", "stored_runs"]
 
-Outcome = Literal["merged", "waiting", "menu"]
+Outcome = Literal["merged", "waiting", "menu", "unchanged"]
 ADVICE: dict[Outcome, str] = {
     "merged": "The results are in the project. If it is open in QuPath, choose Extensions > mihc > Import results; "
     "Reload data would drop your unsaved edits.",
     "waiting": "QuPath was not found, so the results wait in the project's mihc folder. Choose Extensions > mihc > "
     "Import results in QuPath, or run `mihc sync` where QuPath is installed.",
     "menu": "The results are ready for QuPath to import.",
+    "unchanged": "Images that already had their results were left as they are.",
 }
 
 
@@ -39,7 +40,7 @@ class Delivery:
 
     @property
     def merged(self) -> bool:
-        return self.outcome == "merged"
+        return self.outcome in ("merged", "unchanged")
 
     @property
     def message(self) -> str:
@@ -58,7 +59,7 @@ def deliver(
     """Replace our earlier results of this kind whose centroid is in `area`, or everywhere if that is None."""
     with project.exclusive():
         counts = store.store_cells(entry, chunks, kind, area, provenance)
-        return replace(merge_entry(project, entry), counts=counts)
+        return replace(_merge(project, entry), counts=counts)
 
 
 def add_drafts(project: Project, entry: Entry, objects: list[PathObject]) -> Delivery:
@@ -69,7 +70,7 @@ def add_drafts(project: Project, entry: Entry, objects: list[PathObject]) -> Del
             counts[dots.class_name or ""] += int(shapely.get_num_coordinates(dots.geometry))
     with project.exclusive():
         store.store_drafts(entry, objects)
-        return replace(merge_entry(project, entry), counts=dict(counts))
+        return replace(_merge(project, entry), counts=dict(counts))
 
 
 def drafted_areas(entry: Entry) -> list[BaseGeometry]:
@@ -77,8 +78,12 @@ def drafted_areas(entry: Entry) -> list[BaseGeometry]:
     return [each.geometry for each in store.stored_drafts(entry) if each.geometry.area]
 
 
-def merge_entry(project: Project, entry: Entry) -> Delivery:
-    """Merge the stored results that this image has not received, or leave them for whoever can."""
+def sync_entry(project: Project, entry: Entry) -> Delivery:
+    """Merge the stored results that this image has not received. If there are none, no file changes."""
+    return _merge(project, entry) if store.is_waiting(entry) else Delivery("unchanged")
+
+
+def _merge(project: Project, entry: Entry) -> Delivery:
     if called_from_qupath():
         ask_qupath_to_import(entry)
         return Delivery("menu")

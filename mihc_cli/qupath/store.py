@@ -115,7 +115,21 @@ def store_drafts(entry: Entry, objects: list[PathObject]) -> None:
 
 
 def is_waiting(entry: Entry) -> bool:
-    """Say whether `mihc/` holds results that the saved image has not received."""
+    """Say whether `mihc/` holds results that the image has not received."""
     paths = [drafts_path(entry), *(results_path(entry, kind) for kind in get_args(ResultKind))]
     runs = {run["id"] for path in paths for run in _header(path)["runs"]}
-    return bool(runs and runs - set(qpdata.read_root_metadata(entry.data_path).get(RECEIVED_KEY, "").split()))
+    return bool(runs and runs - _received(entry))
+
+
+def was_cleared(entry: Entry, kind: ResultKind) -> bool:
+    """Say whether the user has deleted every detection of this kind, which asks for a fresh start."""
+    if not _received(entry) & {run["id"] for run in stored_runs(entry, kind)}:
+        return False
+    if entry.on_screen:
+        return ID_TAGS[kind] not in entry.on_screen["tags"]
+    return f"-{ID_TAGS[kind]}-".encode() not in entry.data_path.read_bytes()
+
+
+def _received(entry: Entry) -> set[str]:
+    metadata = entry.on_screen["rootMetadata"] if entry.on_screen else qpdata.read_root_metadata(entry.data_path)
+    return set(metadata.get(RECEIVED_KEY, "").split())

@@ -30,6 +30,14 @@ class CellId {
         return object.isDetection() && (int) object.getID().mostSignificantBits >>> 4 == 0x6d69868
     }
 
+    static List<String> tagsOf(List<PathObject> objects) {
+        Map<Integer, String> tags = [:]
+        for (PathObject object : objects)
+            if (isOurs(object) && !tags.containsKey((int) object.getID().mostSignificantBits))
+                tags.put((int) object.getID().mostSignificantBits, object.getID().toString().substring(9, 18))
+        return tags.values().toList()
+    }
+
     static boolean isReclassified(PathObject cell) {
         CRC32 checksum = new CRC32()
         checksum.update(String.valueOf(cell.pathClass).getBytes(StandardCharsets.UTF_8))
