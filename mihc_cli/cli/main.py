@@ -5,6 +5,9 @@ import sys
 import typer
 
 from mihc_cli.cli.annotate import annotate
+from mihc_cli.cli.doctor import doctor
+from mihc_cli.cli.install_scripts import install_scripts
+from mihc_cli.cli.sync import sync
 from mihc_cli.cli.terminal import errors
 from mihc_cli.cli.unmix import unmix
 from mihc_cli.errors import MihcError
@@ -19,6 +22,9 @@ def describe() -> None:
 
 app.command()(annotate)
 app.command()(unmix)
+app.command()(sync)
+app.command()(install_scripts)
+app.command()(doctor)
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ class QuPath:
         return json.loads(str(self._script_class("Annotations").toJson(objects).toString()))
 
     def merge(self, data: str, builder: dict[str, Any], results: str) -> dict[str, Any]:
-        report = self._data_file(data, builder).merge(self.java.File(results).toPath())
+        report = self._script_class("FileMerge")(self._data_file(data, builder), self.java.File(results).toPath()).run()
         return {
             "remarks": [str(remark) for remark in report.getRemarks()],
             "classes": {str(name): int(color) for name, color in report.getClasses().items()},

@@ -84,7 +84,7 @@ class CellMerge {
     }
 
     private static boolean overlap(ROI first, ROI second) {
-        double allowed = MAX_OVERLAP * Math.min(first.area, second.area)
+        double allowed = MAX_OVERLAP * Math.min(first.getArea(), second.getArea())
         return bounds(first).intersection(bounds(second)).area > allowed &&
                 first.geometry.intersection(second.geometry).area > allowed
     }

@@ -26,7 +26,7 @@ class Ledger {
 
         /** Whether an outline from another run shows the same cell, and not a neighbour or a whole sheet of stain. */
         boolean isSameCellAs(ROI outline) {
-            double smaller = Math.min((double) area, outline.area), larger = Math.max((double) area, outline.area)
+            double smaller = Math.min((double) area, outline.getArea()), larger = Math.max((double) area, outline.getArea())
             return Math.hypot(outline.centroidX - x, outline.centroidY - y) < 0.7d * Math.sqrt(smaller / Math.PI) ||
                     larger < 4d * smaller && outline.contains(x, y)
         }
@@ -67,7 +67,7 @@ class Ledger {
             put(rows, row++, spot.runAndSerial, spot.x, spot.y, spot.area)
         for (PathObject cell : cells) {
             ROI outline = cell.getROI()
-            put(rows, row++, cell.getID().leastSignificantBits, outline.centroidX, outline.centroidY, outline.area)
+            put(rows, row++, cell.getID().leastSignificantBits, outline.centroidX, outline.centroidY, outline.getArea())
         }
         image.setProperty(key, rows)
     }
