@@ -13,7 +13,7 @@ from mihc_cli.objects.cells import Cells
 from mihc_cli.objects.geojson import write_cells
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath.results import Delivery, deliver, results_path, sync_entry
-from mihc_cli.qupath.store import ResultKind
+from mihc_cli.qupath.store import ResultKind, was_cleared
 from mihc_cli.workflows.cohort import CohortResult, SlideJob, run_cohort
 from mihc_cli.workflows.models import choose_model
 from mihc_cli.workflows.sources import drawn_objects, open_sources
@@ -84,7 +84,7 @@ def _into_project(job: SlideJob, kind: ResultKind, tile_side: int) -> AnnotatedS
     path = results_path(entry, kind)
     checkpoint = job.checkpoint(project.mihc_folder / "work" / str(entry.id) / kind)
     with project.exclusive():
-        if earlier := checkpoint.finished([path]):
+        if (earlier := checkpoint.finished([path])) and not was_cleared(entry, kind):
             return AnnotatedSlide(entry.name, earlier["counts"], path, sync_entry(project, entry), reused=True)
         chunks = _chunks(job, kind, tile_side, checkpoint)
         provenance = {"model": job.model.fingerprint, "panel": job.model.panel.name}

@@ -11,17 +11,16 @@ from pathlib import Path
 from mihc_cli.errors import MihcError
 from mihc_cli.objects.geojson import read_objects
 from mihc_cli.objects.path_object import PathObject
-from mihc_cli.qupath.entry_slide import open_entry
+from mihc_cli.qupath.entry_slide import open_entry, open_file
 from mihc_cli.qupath.new_entry import MADE_BY_KEY
 from mihc_cli.qupath.project import Entry, Project, find_project, open_project
-from mihc_cli.slides.formats import image_stem, images_in, open_reader
-from mihc_cli.slides.reader import COARSEST_MPP, UnknownFormatError
+from mihc_cli.slides.formats import image_stem, images_in
+from mihc_cli.slides.reader import COARSEST_MPP
 from mihc_cli.slides.slide import Slide
 
 MAP_SUFFIXES = (".concentrations.ome.tif", ".segmentation.ome.tif")  # what `unmix` writes
 MPP_TOLERANCE = 0.02
 FINEST_MPP = 0.02
-HOW_TO_CONVERT = "Convert it to OME-TIFF, with File > Export images in QuPath or with `QuPath convert-ome`."
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,7 @@ class SourceImage:
 
     def open(self) -> Slide:
         """Return the pixels in QuPath's frame, with any crop and rotation applied."""
-        try:
-            return open_entry(self.entry) if self.entry else Slide(self.name, open_reader(self.path))
-        except UnknownFormatError as error:
-            raise MihcError(f"{error} {HOW_TO_CONVERT}") from error
+        return open_entry(self.entry) if self.entry else open_file(self.path)
 
     @cached_property
     def mpp(self) -> float:
