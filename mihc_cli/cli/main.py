@@ -9,6 +9,7 @@ from mihc_cli.cli.doctor import doctor
 from mihc_cli.cli.install_scripts import install_scripts
 from mihc_cli.cli.sync import sync
 from mihc_cli.cli.terminal import errors
+from mihc_cli.cli.train import train
 from mihc_cli.cli.unmix import unmix
 from mihc_cli.errors import MihcError
 
@@ -20,6 +21,7 @@ def describe() -> None:
     """Find and classify cells in multiplex brightfield IHC, from and into QuPath projects."""
 
 
+app.command()(train)
 app.command()(annotate)
 app.command()(unmix)
 app.command()(sync)

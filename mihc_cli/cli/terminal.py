@@ -16,6 +16,9 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 class TerminalProgress(Progress):
     @contextmanager
     def task(self, description: str, total: float) -> Iterator[Callable[[float], None]]:
+        if not console.is_terminal:
+            yield _percent_lines(description, total)
+            return
         columns = (
             bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
@@ -28,6 +31,19 @@ class TerminalProgress(Progress):
 
     def note(self, text: str) -> None:
         console.print(text)
+
+
+def _percent_lines(description: str, total: float) -> Callable[[float], None]:
+    """Logs and QuPath's menu cannot redraw a bar, so they get a line for each tenth."""
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        before, done = done, done + amount
+        if total and (tenths := int(10 * done / total + 1e-9)) > int(10 * before / total + 1e-9):
+            console.print(f"{description}: {10 * tenths}%")
+
+    return advance
 
 
 def print_counts(counts: Mapping[str, int], heading: str = "Cells") -> None:

@@ -36,6 +36,10 @@ class Cells:
     def centroids(self) -> np.ndarray:
         return shapely.get_coordinates(shapely.centroid(self.outlines))
 
+    def centroids_by_class(self) -> dict[str, np.ndarray]:
+        centroids = self.centroids()
+        return {entry.name: centroids[self.class_index == index] for index, entry in enumerate(self.classes)}
+
     def counts(self) -> dict[str, int]:
         totals = np.bincount(self.class_index, minlength=len(self.classes))
         return {cell_class.name: int(total) for cell_class, total in zip(self.classes, totals, strict=True)}

@@ -1,0 +1,112 @@
+"""Simulated sheets and glands: packed cells whose cytoplasm runs together, with vacuoles and uneven staining."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mihc_cli.networks.cell_net import MPP
+from mihc_cli.training.canvas import COUNTERSTAIN, DOUBTFUL, NEUTRAL, Canvas, Ellipse, soft_step
+from mihc_cli.training.cell_kinds import draw_nuclear, draw_nucleus, draw_unstained
+
+FAINT, CLEAR = 0.2, 0.4  # density round a nucleus between which observers disagree that its cell is stained
+
+
+class Marker(NamedTuple):
+    """One stain as it appears in one piece of tissue."""
+
+    stain: int
+    pattern: str
+    radius: float
+    strength: float
+
+
+def draw_epithelium(canvas: Canvas, depth: np.ndarray, marker: Marker | None, counterstain: float) -> None:
+    """Fill the pixels where `depth`, in µm, is positive."""
+    rng = canvas.rng
+    sheet = soft_step(depth + 0.5 * canvas.patches, 2.5)
+    cytoplasm = (
+        counterstain * rng.uniform(0.05, 0.5) * sheet * (1 + rng.uniform(0.1, 0.3) * (canvas.patches + canvas.mottle))
+    )
+    canvas.layers[COUNTERSTAIN] += cytoplasm * 0.4
+    canvas.layers[NEUTRAL] += cytoplasm * 0.6
+    if marker is not None and marker.pattern != "nuclear":
+        _draw_stained_sheet(canvas, depth, marker, counterstain)
+        return
+    radius = canvas.spread(marker.radius if marker else 3.4, 0.18)
+    positive = rng.uniform(0.1, 0.8)
+    for shape in _pack(canvas, depth, radius, packing=rng.uniform(0.85, 1.45), aspect=canvas.spread(1.45, 0.2)):
+        if marker and rng.random() < positive:
+            draw_nuclear(canvas, shape, marker.stain, marker.strength, counterstain)
+        else:
+            draw_unstained(canvas, shape, canvas.spread(counterstain * 0.85, 0.25))
+
+
+def _pack(canvas: Canvas, depth: np.ndarray, radius: float, packing: float, aspect: float) -> list[Ellipse]:
+    rng = canvas.rng
+    rows, columns = np.nonzero(depth > 1)
+    slope_y, slope_x = np.gradient(depth)
+    turn = np.pi / 2 * rng.integers(2)  # nuclei stand on the sheet's edge, or lie along it
+    shapes = []
+    for pick in rng.permutation(len(rows))[: int(len(rows) * (MPP / (radius * packing)) ** 2)]:
+        row, column = rows[pick], columns[pick]
+        angle = float(np.arctan2(slope_y[row, column], slope_x[row, column]) + turn + rng.normal(0, 0.45))
+        size, stretch = canvas.spread(radius, 0.22), max(1, canvas.spread(aspect, 0.22))
+        shape = Ellipse(float(column + rng.random()), float(row + rng.random()), size, stretch, angle)
+        if canvas.claim(shape, packing):
+            shapes.append(shape)
+    return shapes
+
+
+def _draw_stained_sheet(canvas: Canvas, depth: np.ndarray, marker: Marker, counterstain: float) -> None:
+    rng = canvas.rng
+    packing = rng.uniform(1.15, 1.8)
+    shapes = _pack(canvas, depth, canvas.spread(marker.radius * 0.52, 0.17), packing, aspect=1.35)
+    if not shapes:
+        return
+    nearest = np.full(depth.shape, -9, np.float32)  # how far inside the nearest nucleus
+    second = nearest.copy()
+    owner = np.zeros(depth.shape, int)
+    # A cell is cut through its nucleus, beside it, or is not a cell but a vacuole.
+    kinds = rng.choice(["nucleus", "solid", "vacuole"], len(shapes), p=rng.dirichlet([14, 3, 2]))
+    for number, (shape, kind) in enumerate(zip(shapes, kinds, strict=True)):
+        if kind == "vacuole":
+            shape = shape._replace(radius=shape.radius * rng.uniform(0.7, 1.5))
+        window = canvas.window(shape, margin=8)
+        strength = canvas.spread(counterstain * 0.75, 0.25) if kind == "nucleus" else 0
+        inward = draw_nucleus(canvas, shape, window, strength)
+        second[window] = np.maximum(second[window], np.minimum(inward, nearest[window]))
+        owner[window][inward > nearest[window]] = number
+        nearest[window] = np.maximum(nearest[window], inward)
+
+    # Stain reaches a little past each nucleus, and fills the sheet between them.
+    body = np.maximum(nearest + rng.uniform(0.8, 2.5), np.minimum(depth + 1, nearest + 7)) + 0.5 * canvas.patches
+    in_nucleus = soft_step(nearest + 0.15 * canvas.mottle, rng.uniform(0.7, 1.8))
+    hollowness = np.select([kinds == "solid", kinds == "vacuole"], [0, 1], 1 - rng.beta(0.6, 3.5, len(shapes)))
+    vacuole = in_nucleus * (kinds == "vacuole")[owner]
+    canvas.layers[COUNTERSTAIN:] *= 1 - vacuole * rng.uniform(0.7, 1)
+    level = np.exp(rng.normal(0, rng.uniform(0.15, 0.55), len(shapes)) + 0.35 * (kinds != "nucleus"))[owner]
+    level = cv2.GaussianBlur(level.astype(np.float32), (0, 0), 1.5)
+    level *= soft_step(canvas.noise(14) + rng.uniform(0.3, 2.5), 2.2)
+    borders = np.exp(-np.minimum(nearest - second, 2 * np.abs(body - 0.7)) / rng.uniform(1, 2.5))
+    border_share = rng.uniform(0.8, 1) if marker.pattern == "membrane" else rng.uniform(0, 0.65)
+    density = marker.strength * canvas.spread(1.05, 0.3) * level * (1 - border_share + 1.6 * border_share * borders)
+    # Weak stain is grainy, and strong stain smooth.
+    graininess = rng.uniform(0.15, 0.5) / (0.6 + density * 0.5)
+    density *= np.exp(graininess * (0.8 * canvas.grain + 0.7 * canvas.mottle) + rng.uniform(0.1, 0.35) * canvas.patches)
+    density *= soft_step(body, rng.uniform(0.8, 2)) * (1 - hollowness[owner] * in_nucleus)
+    canvas.layers[marker.stain] += density
+
+    around = (nearest < 0) & (nearest > -2) & (body > 0)
+    visible = np.bincount(owner[around], density[around], len(shapes)) / np.maximum(
+        np.bincount(owner[around], minlength=len(shapes)), 1
+    )
+    for number, (shape, kind) in enumerate(zip(shapes, kinds, strict=True)):
+        window = canvas.window(shape, margin=5)
+        own = np.where(owner[window] == number, nearest[window], -9)
+        cell = np.minimum(own + 4, body[window])
+        if kind == "nucleus" and visible[number] < FAINT:
+            canvas.add_cell(shape, canvas.unstained, window, own)
+        elif kind != "vacuole" and visible[number] >= FAINT:
+            clear = visible[number] >= (CLEAR if kind == "nucleus" else 3 * CLEAR)
+            canvas.add_cell(shape, marker.stain if clear else DOUBTFUL, window, cell)

@@ -1,0 +1,134 @@
+"""Training the default model: first without the held-out regions, to validate, and then on every dot."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mihc_cli.analysis.scores import Tally, score
+from mihc_cli.inference.detector import Detector
+from mihc_cli.inference.spot import cells_near
+from mihc_cli.networks.device import best_device
+from mihc_cli.networks.model import Model, ModelInfo, load_model, save_model
+from mihc_cli.objects.labels import class_key
+from mihc_cli.progress import Progress
+from mihc_cli.training.loop import Trainer
+from mihc_cli.training.objective import Objective
+from mihc_cli.training.patches import Patch, TrainingImage, dotted_patches, unlabelled_patches
+from mihc_cli.training.regions import Region, area_of, hold_out
+from mihc_cli.training.sampling import Batches, DottedCrops, Mix, SimulatedCrops
+from mihc_cli.training.self_training import self_dotted, tissue_densities
+from mihc_cli.training.warm_start import adapted_network
+
+DEFAULT_STEPS = 600
+VALIDATION_POINT = 0.4
+UNLABELLED_PATCHES = 120
+RATE_FROM_NOTHING, RATE_FROM_MODEL = 6e-3, 2e-3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`simulated` and `unlabelled` switch off a source of learning, to measure what it is worth."""
+
+    steps: int = DEFAULT_STEPS
+    seed: int = 0
+    simulated: bool = True
+    unlabelled: bool = True
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    held_out: list[Region]
+    validation: dict[str, Tally]
+
+
+def fit(
+    info: ModelInfo,
+    start: Model | None,
+    images: Sequence[TrainingImage],
+    regions: Sequence[Region],
+    recipe: Recipe,
+    scratch: Path,
+    progress: Progress,
+) -> Fitted:
+    """An interrupted run leaves a checkpoint under `scratch`, which the same call finds again."""
+    rng = np.random.default_rng([recipe.seed, 2])
+    totals = Counter(class_key(name) for image in images for name, dots in image.labels.dots.items() for _ in dots)
+    complete = [region for region in regions if region.complete]
+    held_out = hold_out(complete, totals, rng)
+    names = [entry.name for entry in info.classes]
+
+    def patches_without(held: Sequence[Region]) -> list[Patch]:
+        dotted = images if totals else []
+        return [p for i in dotted for p in dotted_patches(i, names, area_of(complete, i), area_of(held, i))]
+
+    every_dot = patches_without([])
+    tissue = unlabelled_patches(images, UNLABELLED_PATCHES, rng) if images and recipe.unlabelled else []
+    folder = scratch / _run_name(info, start, recipe, [*every_dot, *tissue])
+    torch.manual_seed(recipe.seed)
+    network = adapted_network(start, info) if start else info.new_network()
+    device = best_device()
+    rate = RATE_FROM_MODEL if start else RATE_FROM_NOTHING
+    trainer = Trainer(network, recipe.steps, rate, folder / "checkpoint.safetensors", device)
+    if trainer.step:
+        progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
+    objective = Objective(info.panel, device)
+    model = Model(info, network)
+
+    def batches(dotted: list[Patch], guessed: list[Patch]) -> Batches:
+        colours = [info.panel.densities()]
+        if dotted or guessed:
+            colours.append(tissue_densities(model, [*dotted, *guessed]))
+        mix = MIX(bool(dotted), bool(guessed), bool(tissue), recipe)
+        crops = [DottedCrops(info, patches) if patches else None for patches in (dotted, guessed)]
+        return Batches(SimulatedCrops(info, colours, recipe.seed), *crops, tissue, mix, recipe.seed)
+
+    with progress.task(f"Training on {device.type.upper()}", recipe.steps) as advance:
+        advance(trainer.step)
+        midway_path = folder / "midway.safetensors"
+        if not midway_path.is_file():
+            first = batches(patches_without(held_out) if held_out else every_dot, [])
+            trainer.run(round(recipe.steps * VALIDATION_POINT), first, objective, advance)
+            save_model(model, midway_path)
+        midway = load_model(midway_path)
+        validation = validate(midway, held_out, set(totals))
+        guessed = self_dotted(midway, tissue)
+        guessed = guessed if any(patch.own_dots.any() for patch in guessed) else []
+        trainer.run(recipe.steps, batches(every_dot, guessed), objective, advance)
+    shutil.rmtree(folder)
+    return Fitted(Model(info, network.cpu()), held_out, validation)
+
+
+def MIX(dotted, guessed, tissue, recipe):
+    import os
+
+    s, d, g, u = map(int, os.environ.get("MIX", "5,6,0,1").split(","))
+    d, g, u = d * dotted, g * guessed, u * tissue
+    return Mix(12 - d - g - u if recipe.simulated else 0, d if recipe.simulated else 12 - g - u, g, u)
+
+
+def validate(model: Model, regions: Sequence[Region], class_keys: set[str]) -> dict[str, Tally]:
+    """Score the model's classes that have these keys against fully dotted regions."""
+    detector = Detector(model)
+    totals: dict[str, Tally] = {}
+    for region in regions:
+        image = region.image
+        cells = cells_near(detector, image.slide, image.mpp, region.area.buffer(8 / image.mpp).bounds)
+        found = {name: xy for name, xy in cells.centroids_by_class().items() if class_key(name) in class_keys}
+        for name, tally in score(found, image.labels, region.area, image.mpp).items():
+            totals[name] = totals.get(name, Tally()) + tally
+    return totals
+
+
+def _run_name(info: ModelInfo, start: Model | None, recipe: Recipe, patches: Sequence[Patch]) -> str:
+    digest = hashlib.sha256(f"{info.model_dump_json()} {start and start.fingerprint} {recipe}".encode())
+    for patch in patches:
+        for array in (patch.rgb, patch.dots, patch.classes, patch.complete):
+            digest.update(array.tobytes())
+    return digest.hexdigest()[:16]

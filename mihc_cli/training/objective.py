@@ -1,0 +1,55 @@
+"""The default model's loss over a batch of examples."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mihc_cli.networks.cell_net import GRID, CellNet, concentrations
+from mihc_cli.networks.losses import inverse_error, label_error, reconstruction_error
+from mihc_cli.stains.panel import Panel
+
+Batch = dict[str, Tensor]  # the fields of Example, stacked, channels first
+WEIGHTS = {
+    "heat": 10.0,
+    "classes": 3.0,
+    "inside": 1.0,
+    "offset": 2.0,
+    "shares": 0.5,
+    "reconstruction": 2.0,
+    "inverse": 0.05,
+    "label": 2.0,
+}
+
+
+class Objective:
+    def __init__(self, panel: Panel, device: torch.device) -> None:
+        self.dyes = torch.from_numpy(panel.densities()).to(device)
+        self.white = torch.tensor(panel.background, dtype=torch.float32, device=device)
+
+    def __call__(self, network: CellNet, batch: Batch) -> Tensor:
+        heads = type(raw := network(batch["density"]))(*(head.float().contiguous() for head in raw))
+        chances = heads.classes.softmax(dim=1)
+        centre = heads.centre[:, 0].sigmoid() * (chances * batch["heat_classes"][..., None, None]).sum(dim=1)
+        inside = functional.binary_cross_entropy_with_logits(heads.inside, batch["inside"], reduction="none")
+        log_shares = heads.shares.log_softmax(dim=1)
+        amounts = batch["dye_amounts"]
+        density = functional.avg_pool2d(batch["density"], GRID).contiguous()
+        found = concentrations(log_shares.exp(), density, self.dyes)
+        unlabelled = batch["unlabelled"][:, None, None]
+        dotted = batch["dotted_dyes"][:, -1]
+        heat = batch["heat"]
+        losses = {
+            "heat": -(heat * _log(centre) + (1 - heat) * _log(1 - centre)) * batch["heat_weight"],
+            "classes": -_log((chances * batch["classes"]).sum(dim=1)) * batch["class_weight"],
+            "inside": inside.mean(dim=1) * batch["inside_weight"],
+            "offset": (heads.offset - batch["offset"]).abs().mean(dim=1) * batch["offset_weight"],
+            "shares": -(amounts * log_shares).sum(dim=1) / (0.5 + 0.5 * amounts.sum(dim=1)),
+            "reconstruction": reconstruction_error(found, density, self.dyes) * torch.maximum(unlabelled, dotted),
+            "inverse": inverse_error(found, density, self.dyes, self.white) * unlabelled,
+            "label": label_error(found, density, self.dyes, batch["dotted_dyes"]) * dotted,
+        }
+        return torch.stack([WEIGHTS[name] * loss.mean() for name, loss in losses.items()]).sum()
+
+
+def _log(chance: Tensor) -> Tensor:
+    return (chance + 1e-6).log()

@@ -1,0 +1,59 @@
+"""From simulated layers to a scanned image, with the variation between staining runs and scanners."""
+
+import cv2
+import numpy as np
+
+from mihc_cli.stains.optics import hue_angle, optical_density, transmitted
+
+GREY = np.full(3, 1 / 3, np.float32)
+WARM = np.array([-1, 0.1, 0.9], np.float32)
+NOMINAL_WHITE = (230, 230, 230)
+
+
+def varied_hues(densities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return one run's version of the dyes (dyes, 3), then neutral, each summing to one."""
+    hues = densities / densities.sum(axis=1, keepdims=True)
+    # Picked stain colours include some counterstain, so the pure chromogen is often more vivid.
+    vividness = np.append(rng.uniform(0.75, 1.4, len(hues) - 1), rng.uniform(0.4, 1.2))
+    varied = GREY + (hues - GREY) * vividness[:, None] + rng.normal(0, 0.032, hues.shape)
+    black = hue_angle(hues[:-1], GREY) < 10  # black chromogens turn brown where they are thin or old
+    varied[:-1][black] = hues[:-1][black] + WARM * rng.uniform(-0.01, 0.11) + rng.normal(0, 0.01, 3)
+    varied = np.vstack([varied, GREY + WARM * rng.normal(0, 0.035) + rng.normal(0, 0.012, 3)]).clip(0)
+    return (varied / varied.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def scan(
+    layers: np.ndarray, densities: np.ndarray, white: tuple[int, int, int], rng: np.random.Generator
+) -> np.ndarray:
+    """Return the uint8 image of `layers` (height, width, dyes + 1) stained with dyes of these densities."""
+    hues = varied_hues(densities, rng)
+    # Chromogens scatter light, so their hue drifts as they thicken.
+    drift = rng.normal(0, 0.025, hues.shape).astype(np.float32)
+    density = layers @ hues + (layers * (layers - 2) / (layers + 2)) @ (drift - drift.mean(axis=1, keepdims=True))
+    stray = rng.uniform(0, 0.05)
+    light = cv2.GaussianBlur(np.exp(-density) * (1 - stray) + stray, (0, 0), rng.uniform(0.3, 0.85))
+    return _degraded(transmitted(-np.log(light), white), rng)
+
+
+def _degraded(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    noise = rng.standard_normal(image.shape, np.float32) * rng.uniform(0.2, 2)
+    image = (image + noise).round().clip(0, 255).astype(np.uint8)
+    if rng.random() < 0.25:
+        jpeg = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(65, 98))])[1]
+        return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))[..., ::-1]
+    return image
+
+
+def rescanned(density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a real image's densities as another staining run and scanner might have given them."""
+    mixing = np.eye(3) + rng.normal(0, 0.03, (3, 3))
+    mixing += rng.uniform(-0.2, 0.2) * (np.eye(3) - 1 / 3)
+    image = transmitted(density @ (mixing * rng.lognormal(0, 0.17)).astype(np.float32), NOMINAL_WHITE)
+    if rng.random() < 0.3:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 0.8))
+    return misbalanced(_degraded(image, rng), rng)
+
+
+def misbalanced(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the optical density of an image scanned at NOMINAL_WHITE, given a slightly wrong white level."""
+    return optical_density(image, NOMINAL_WHITE * np.exp(rng.normal(-0.005, 0.015) + rng.normal(0, 0.008, 3)))

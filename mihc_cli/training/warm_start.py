@@ -1,0 +1,47 @@
+"""Starting from a model that already knows what cells look like, whatever its panel."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from mihc_cli.networks.cell_net import SHAPE_CHANNELS, CellNet
+from mihc_cli.networks.model import Model, ModelInfo
+from mihc_cli.objects.labels import class_key
+from mihc_cli.stains.optics import hue_angle
+from mihc_cli.stains.panel import Panel
+
+
+def _angles(wanted: Panel, known: Panel) -> np.ndarray:
+    return hue_angle(wanted.densities()[:-1, None], known.densities()[:-1])
+
+
+def nearest_model(panel: Panel, models: Iterable[Model]) -> Model:
+    def distance(model: Model) -> float:
+        angles = _angles(panel, model.panel)
+        return angles.min(axis=0).mean() + angles.min(axis=1).mean()
+
+    return min(models, key=distance)
+
+
+def adapted_network(start: Model, info: ModelInfo) -> CellNet:
+    """Copy the network, giving each output the weights of the one with its name, or else its nearest colour."""
+    known_stains = [stain.name for stain in start.panel.stains]
+    nearest = _angles(info.panel, start.panel).argmin(axis=1)
+    stain_rows = {stain.name: int(row) for stain, row in zip(info.panel.stains, nearest, strict=True)}
+    by_name = {(class_key(entry.name), entry.stain): row for row, entry in enumerate(start.info.classes)}
+    by_stain = {entry.stain: row for row, entry in enumerate(start.info.classes)}
+    class_rows = []
+    for entry in info.classes:
+        stain = known_stains[stain_rows[entry.stain]] if entry.stain else None
+        class_rows.append(by_name.get((class_key(entry.name), stain), by_stain[stain]))
+    shapes = sum(SHAPE_CHANNELS)
+    first_dye = shapes + len(start.info.classes)
+    dye_rows = [*stain_rows.values(), len(known_stains)]
+    rows = torch.tensor([*range(shapes), *(shapes + row for row in class_rows), *(first_dye + row for row in dye_rows)])
+    weights = {
+        name: value[rows] if name.startswith("head.") else value for name, value in start.network.state_dict().items()
+    }
+    network = info.new_network()
+    network.load_state_dict(weights)
+    return network
