@@ -92,7 +92,7 @@ def _path_object(feature: dict[str, Any], geometry: dict[str, Any]) -> PathObjec
         locked=bool(properties.get("isLocked")),
         missing=bool(properties.get("isMissing")),
         metadata={key: str(value) for key, value in (properties.get("metadata") or {}).items()},
-        measurements={name: float(value) for name, value in measurements.items() if value is not None},
+        measurements=finite({name: float(value) for name, value in measurements.items() if value is not None}),
     )
 
 
@@ -128,7 +128,7 @@ def _feature(path_object: PathObject) -> dict[str, Any]:
         "isLocked": path_object.locked,
         "isMissing": path_object.missing,
         "metadata": path_object.metadata,
-        "measurements": _finite(path_object.measurements),
+        "measurements": finite(path_object.measurements),
     }
     return {
         "type": "Feature",
@@ -143,7 +143,8 @@ def _classification(name: str, color: tuple[int, int, int] | None) -> dict[str, 
     return {**({"names": parts} if len(parts) > 1 else {"name": name.strip()}), "color": color or DEFAULT_COLOR}
 
 
-def _finite(measurements: dict[str, float]) -> dict[str, float]:
+def finite(measurements: dict[str, float]) -> dict[str, float]:
+    """QuPath uses NaN for a measurement that is missing, and JSON has no way to write it."""
     return {name: value for name, value in measurements.items() if math.isfinite(value)}
 
 
@@ -199,7 +200,7 @@ def encode_cells(cells: Cells, ids: Sequence[str] | None = None) -> bytes:
         feature["properties"] = {
             "objectType": "detection",
             "classification": classes[class_index],
-            "measurements": measurements if all_finite else _finite(measurements),
+            "measurements": measurements if all_finite else finite(measurements),
         }
         features.append(orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
     return FEATURE_SEPARATOR.join(features)

@@ -11,7 +11,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.errors import MihcError
-from mihc_cli.objects.geojson import GRID, repaired
+from mihc_cli.objects.geojson import GRID, finite, repaired
 from mihc_cli.objects.path_object import Kind, PathObject, unpack_color
 from mihc_cli.qupath.java_stream import JavaObject, JavaStream
 
@@ -110,7 +110,7 @@ def _annotation(stored: JavaObject, parent_id: str | None) -> PathObject:
         locked=locked.fields["value"],
         missing=kind == "tmaCore" and bool(stored.written[-1][-1]),
         metadata=metadata,
-        measurements=_measurements(measurements),
+        measurements=finite(_measurements(measurements)),
     )
 
 

@@ -2,6 +2,7 @@ package mihc
 
 import com.google.gson.JsonArray
 import com.google.gson.JsonObject
+import com.google.gson.JsonParser
 import groovy.transform.CompileStatic
 import qupath.lib.io.GsonTools
 import qupath.lib.objects.PathObject
@@ -14,7 +15,7 @@ class Annotations {
         for (PathObject object : objects) {
             if (!object.isAnnotation() && !object.isTMACore())
                 continue
-            JsonObject feature = GsonTools.instance.toJsonTree(object, PathObject).asJsonObject
+            JsonObject feature = JsonParser.parseString(GsonTools.instance.toJson(object, PathObject)).asJsonObject
             if (object.parent != null && !object.parent.isRootObject())
                 feature.getAsJsonObject('properties').addProperty('parentId', object.parent.getID().toString())
             features.add(feature)

@@ -7,7 +7,6 @@ import org.locationtech.jts.geom.Envelope
 import org.locationtech.jts.geom.Geometry
 import org.locationtech.jts.geom.Location
 import org.locationtech.jts.index.strtree.STRtree
-import qupath.lib.roi.interfaces.ROI
 
 /** Finds which of some areas holds a detection's centroid, quickly enough for a million detections. */
 @CompileStatic
@@ -23,8 +22,8 @@ class Areas {
     }
 
     /** Return the position of the first area that holds the centroid, or -1. */
-    int firstHolding(ROI outline) {
-        Coordinate centroid = new Coordinate(outline.centroidX, outline.centroidY)
+    int firstHolding(Footprint cell) {
+        Coordinate centroid = new Coordinate(cell.x, cell.y)
         int first = -1
         for (Object candidate : index.query(new Envelope(centroid))) {
             int position = (Integer) candidate

@@ -1,10 +1,8 @@
 package mihc
 
 import groovy.transform.CompileStatic
-import org.locationtech.jts.geom.Envelope
 import qupath.lib.images.ImageData
 import qupath.lib.objects.PathObject
-import qupath.lib.roi.interfaces.ROI
 
 /**
  * Where we put each detection, so that one which is gone can be known as deleted by the user.
@@ -15,23 +13,6 @@ class Ledger {
     private static final long VERSION = 1
     private static final int WIDTH = 3  // run and serial; x and y; area
 
-    @CompileStatic
-    static class Spot {
-        long runAndSerial
-        float x, y, area
-
-        Envelope getEnvelope() {
-            return new Envelope(x, x, y, y)
-        }
-
-        /** Whether an outline from another run shows the same cell, and not a neighbour or a whole sheet of stain. */
-        boolean isSameCellAs(ROI outline) {
-            double smaller = Math.min((double) area, outline.getArea()), larger = Math.max((double) area, outline.getArea())
-            return Math.hypot(outline.centroidX - x, outline.centroidY - y) < 0.7d * Math.sqrt(smaller / Math.PI) ||
-                    larger < 4d * smaller && outline.contains(x, y)
-        }
-    }
-
     private final ImageData<?> image
     private final String key
 
@@ -40,7 +21,7 @@ class Ledger {
         this.key = 'mihc.placed.' + tag
     }
 
-    List<Spot> missingFrom(List<PathObject> cells, Set<String> received) {
+    List<Footprint> missingFrom(List<PathObject> cells, Set<String> received) {
         long[] rows = (long[]) image.getProperty(key)
         // Deleting every detection is how QuPath's users start afresh.
         if (rows == null || cells.isEmpty())
@@ -52,30 +33,23 @@ class Ledger {
             present.add(cell.getID().leastSignificantBits)
         // Undo takes an import out of the hierarchy and of `received`, but not out of this property.
         Set<Integer> runs = CellId.runNumbers(received)
-        List<Spot> missing = []
+        List<Footprint> missing = []
         for (int i = 1; i < rows.length; i += WIDTH)
             if (!present.contains(rows[i]) && runs.contains(CellId.run(rows[i])))
-                missing.add(new Spot(runAndSerial: rows[i], x: high(rows[i + 1]), y: low(rows[i + 1]), area: low(rows[i + 2])))
+                missing.add(new Footprint(rows[i], high(rows[i + 1]), low(rows[i + 1]), low(rows[i + 2])))
         return missing
     }
 
-    void record(List<PathObject> cells, List<Spot> deleted) {
-        long[] rows = new long[1 + WIDTH * (cells.size() + deleted.size())]
-        rows[0] = VERSION
-        int row = 0
-        for (Spot spot : deleted)
-            put(rows, row++, spot.runAndSerial, spot.x, spot.y, spot.area)
-        for (PathObject cell : cells) {
-            ROI outline = cell.getROI()
-            put(rows, row++, cell.getID().leastSignificantBits, outline.centroidX, outline.centroidY, outline.getArea())
+    void record(List<Footprint> cells) {
+        long[] rows = new long[1 + WIDTH * cells.size()]
+        int i = 0
+        rows[i++] = VERSION
+        for (Footprint cell : cells) {
+            rows[i++] = cell.runAndSerial
+            rows[i++] = bits(cell.x) << 32 | bits(cell.y)
+            rows[i++] = bits(cell.area)
         }
         image.setProperty(key, rows)
-    }
-
-    private static void put(long[] rows, int row, long runAndSerial, double x, double y, double area) {
-        rows[1 + WIDTH * row] = runAndSerial
-        rows[2 + WIDTH * row] = bits(x) << 32 | bits(y)
-        rows[3 + WIDTH * row] = bits(area)
     }
 
     private static long bits(double value) {
