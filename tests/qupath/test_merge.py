@@ -195,7 +195,7 @@ def test_tma_cores_are_read_alike_and_receive_their_cells(project):
     entry = project.entries[2]
     in_qupath(
         project,
-        """def cores = [PathObjects.createTMACoreObject(60, 60, 80, false), PathObjects.createTMACoreObject(200, 60, 80, true)]
+        """def cores = [60, 200].collect { x -> PathObjects.createTMACoreObject(x, 60, 80, x == 200) }
         cores[0].name = 'A-1'; cores[0].caseID = 'P7'
         hierarchy.setTMAGrid(qupath.lib.objects.hierarchy.DefaultTMAGrid.create(cores, 2))""",
         entry=2,

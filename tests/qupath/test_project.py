@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from qupath.support import VERSIONS, copy_project, edit_record
+
+from mihc_cli.errors import MihcError
+from mihc_cli.qupath import java
+from mihc_cli.qupath.image_source import Crop, Rotation, locate
+from mihc_cli.qupath.project import find_project, open_project
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_entries_of_a_moved_project(tmp_path, version):
+    project = copy_project(tmp_path, version, moved=True)
+    images = project.folder / "images"
+    assert [(e.id, e.image_type, e.mpp, e.size, e.transforms, e.image_path) for e in project.entries] == [
+        (1, "BRIGHTFIELD_OTHER", 0.25, (320, 256), (), images / "tumour-01.png"),
+        (2, "BRIGHTFIELD_H_DAB", 0.4, (320, 256), (), images / "lot été" / "côlon 02.tif"),
+        (3, None, None, (320, 256), (), images / "unopened-03.png"),
+        (4, "BRIGHTFIELD_OTHER", None, (256, 320), (Rotation(90),), images / "tumour-01.png"),
+        (5, "BRIGHTFIELD_OTHER", None, (200, 160), (Crop(64, 32, 200, 160),), images / "tumour-01.png"),
+    ]
+    assert project.entries[0].metadata == {"patient": "P-001", "split": "train"}
+
+
+@pytest.mark.parametrize("root", ["file:/C:/Users/A%20B", "file://server/share", "file:////server/share", "file:/old"])
+def test_images_move_with_a_project_from_any_system(tmp_path, root):
+    image = tmp_path / "slides" / "é+1 #2.svs"
+    image.parent.mkdir()
+    image.touch()
+    uri = f"{root}/slides/e%CC%81+1%20%232.svs"
+    assert locate(uri, f"{root}/study/project.qpproj", tmp_path / "study").samefile(image)
+
+
+@pytest.mark.parametrize(
+    ("uri", "message"), [("file:/D:/gone/a.svs", "image D:/gone/a.svs is missing"), ("omero://x/1", "is not a file")]
+)
+def test_an_unreachable_image_is_named(tmp_path, uri, message):
+    with pytest.raises(MihcError, match=message):
+        locate(uri, None, tmp_path)
+
+
+def wrap(kind, **settings):
+    return lambda record: record.update(
+        serverBuilder={"builderType": kind, "builder": record["serverBuilder"], **settings}
+    )
+
+
+def test_nested_wrappers_are_listed_innermost_first(project):
+    edit_record(project, 4, wrap("rotated", rotation="ROTATE_270"))
+    assert edit_record(project, 4, wrap("pyramidize")).transforms == (Crop(64, 32, 200, 160), Rotation(270))
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (wrap("affine"), "'affine'"),
+        (lambda record: record["serverBuilder"]["metadata"].update(sizeZ=5), "z-stack"),
+        (lambda record: record["serverBuilder"]["metadata"].update(sizeT=2), "time series"),
+    ],
+)
+def test_what_could_be_misplaced_is_refused_by_name_for_that_entry_only(project, change, name):
+    entry = edit_record(project, 0, change)
+    with pytest.raises(MihcError, match=name):
+        _ = entry.image_path
+    assert open_project(project.path).entries[1].image_path.exists()
+
+
+def test_oblong_pixels_are_refused(project):
+    def stretch(record):
+        record["serverBuilder"]["metadata"]["pixelCalibration"]["pixelHeight"]["value"] = 0.5
+
+    with pytest.raises(MihcError, match="square"):
+        _ = edit_record(project, 0, stretch).mpp
+
+
+def test_finding_a_project(project):
+    (project.folder / "._project.qpproj").touch()
+    assert find_project(project.folder) == find_project(project.path) == project.path
+    assert find_project(project.folder / "images") is None
+    (project.folder / "other.qpproj").touch()
+    with pytest.raises(MihcError, match="several"):
+        find_project(project.folder)
+
+
+@pytest.mark.parametrize("text", ["", "[]", json.dumps({"images": [{"path": "a.svs"}]})])
+def test_an_unreadable_project_file(project, text):
+    project.path.write_text(text)
+    with pytest.raises(MihcError, match="not a readable project"):
+        open_project(project.path)
+
+
+def test_opening_a_project_leaves_java_alone(project):
+    code = "import sys, pathlib, mihc_cli.qupath.project as p; p.open_project(pathlib.Path()); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=project.folder, text=True).split()
+    assert "jpype" not in modules
+
+
+def test_a_wrong_qupath_folder_is_an_error_and_not_absence(monkeypatch, tmp_path):
+    monkeypatch.setenv(java.QUPATH_VARIABLE, str(tmp_path))
+    with pytest.raises(MihcError, match="not a QuPath installation"):
+        java.find_qupath()
