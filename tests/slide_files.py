@@ -55,13 +55,15 @@ def write_leica(path: Path, pixels: np.ndarray, corner: tuple[int, int]) -> Path
     return path
 
 
-def simulated(side: int, seed: int = 0) -> np.ndarray:
-    """A square of pdac7 tissue at 0.55 µm."""
+def simulated(side: int) -> np.ndarray:
+    """A square of pdac7 tissue at 0.55 µm: a patchwork, so that no part of it is bare by chance."""
     from mihc_cli.training.scanner import scan
     from mihc_cli.training.simulator import simulate_tissue
 
-    panel, rng = read_panel(shipped_folder("models") / "pdac7.toml"), np.random.default_rng(seed)
-    return scan(simulate_tissue(panel, side, rng).layers, panel.densities(), GLASS, rng)
+    panel, rng = read_panel(shipped_folder("models") / "pdac7.toml"), np.random.default_rng(0)
+    patches = [simulate_tissue(panel, side // 4, rng).layers for _ in range(16)]
+    layers = np.vstack([np.hstack(patches[row::4]) for row in range(4)])
+    return scan(layers, panel.densities(), GLASS, rng)
 
 
 def write_project(folder: Path, images: dict[Path, dict]) -> Path:

@@ -2,7 +2,8 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,18 @@ class Checkpoint:
     folder: Path
     key: str
 
+    @property
+    def _unfinished(self) -> Path:
+        return self.folder / f"unfinished-v{VERSION}-{self.key}"
+
     def _path(self, name: Iterable[int]) -> Path:
-        return self.folder / f"tiles-v{VERSION}-{self.key}" / f"{'_'.join(map(str, name))}.npz"
+        return self._unfinished / f"{'_'.join(map(str, name))}.npz"
+
+    @contextmanager
+    def staging(self, output: Path) -> Iterator[Path]:
+        """Yield where to write `output`, so that the gigabytes a killed run leaves go when a later one finishes."""
+        yield self._unfinished / output.name
+        (self._unfinished / output.name).replace(output)
 
     def has(self, name: Iterable[int]) -> bool:
         return self._path(name).is_file()
@@ -47,8 +58,8 @@ class Checkpoint:
         stamps = {path.name: file_stamp(path) for path in outputs}
         with replacing(self.folder / "finished.json") as temporary:
             temporary.write_bytes(orjson.dumps({"version": VERSION, "key": self.key, "outputs": stamps, **summary}))
-        for tiles in self.folder.glob("tiles-*"):
-            shutil.rmtree(tiles)
+        for unfinished in self.folder.glob("unfinished-*"):
+            shutil.rmtree(unfinished)
 
     def _record(self) -> dict[str, Any]:
         try:

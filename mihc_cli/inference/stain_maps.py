@@ -83,5 +83,6 @@ def write_maps(
                     stored[place] = place
                     advance(1)
         for layout, path in zip(layouts, paths, strict=True):
-            layout.write(path, partial(tile_at, planes.index(layout)))
+            with checkpoint.staging(path) as staged:
+                layout.write(staged, partial(tile_at, planes.index(layout)))
             advance(1)

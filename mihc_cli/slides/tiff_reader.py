@@ -1,5 +1,6 @@
 """OME-TIFF and plain TIFF, tiled or in strips, through tifffile."""
 
+import logging
 import math
 import threading
 import weakref
@@ -25,6 +26,8 @@ MICRONS_PER_UNIT = {
     "nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "\\u00B5m": 1.0, "micron": 1.0, "microns": 1.0, "mm": 1e3, "cm": 1e4,
     RESUNIT.CENTIMETER: 1e4, RESUNIT.INCH: 25_400.0,
 }  # fmt: skip
+# Damage reaches the user as one MihcError, without tifffile's own lines before it.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffReader(Reader):

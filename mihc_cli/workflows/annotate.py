@@ -68,12 +68,13 @@ def _chunks(job: SlideJob, kind: ResultKind, tile_side: int, checkpoint: Checkpo
 
 def _into_folder(job: SlideJob, kind: ResultKind, tile_side: int, folder: Path) -> AnnotatedSlide:
     path = folder / f"{job.image.stem}.geojson"
-    checkpoint = job.checkpoint(folder / ".mihc" / job.image.stem / kind)
+    checkpoint = job.checkpoint(folder / ".mihc" / job.image.stem / "objects", kind)
     if earlier := checkpoint.finished([path]):
         return AnnotatedSlide(job.image.name, earlier["counts"], path, None, reused=True)
     if path.exists() and not checkpoint.wrote(path) and drawn_objects(path):
         raise MihcError(f"{path} holds annotations, which would be lost. Give another folder with --out.")
-    counts = write_cells(path, _chunks(job, kind, tile_side, checkpoint))
+    with checkpoint.staging(path) as staged:
+        counts = write_cells(staged, _chunks(job, kind, tile_side, checkpoint))
     checkpoint.finish({"counts": counts}, [path])
     return AnnotatedSlide(job.image.name, counts, path, None, reused=False)
 
@@ -82,7 +83,7 @@ def _into_project(job: SlideJob, kind: ResultKind, tile_side: int) -> AnnotatedS
     project, entry = job.image.project, job.image.entry
     assert project and entry
     path = results_path(entry, kind)
-    checkpoint = job.checkpoint(project.mihc_folder / "work" / str(entry.id) / kind)
+    checkpoint = job.checkpoint(project.mihc_folder / "work" / str(entry.id) / kind, kind)
     with project.exclusive():
         if (earlier := checkpoint.finished([path])) and not was_cleared(entry, kind):
             return AnnotatedSlide(entry.name, earlier["counts"], path, sync_entry(project, entry), reused=True)

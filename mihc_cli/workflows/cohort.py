@@ -67,11 +67,11 @@ class SlideJob:
     def area(self) -> Area:
         return Area(self.slide.overview.tissue, self.outline)
 
-    def checkpoint(self, folder: Path) -> Checkpoint:
+    def checkpoint(self, folder: Path, kind: str) -> Checkpoint:
         pixels = self.image.path.name, file_stamp(self.image.path), self.slide.frame, self.image.mpp
         options = self.image.entry.reader_args if self.image.entry else ()
         return Checkpoint(
-            folder, recipe_key(version("mihc"), self.model.fingerprint, pixels, options, self.outline.wkb)
+            folder, recipe_key(version("mihc"), self.model.fingerprint, kind, pixels, options, self.outline.wkb)
         )
 
     def tiles(self, side: int) -> list[Box]:

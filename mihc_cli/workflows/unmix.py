@@ -58,7 +58,7 @@ def unmix(
 
 def _write(job: SlideJob, folder: Path) -> UnmixedSlide:
     paths = [folder / (job.image.stem + suffix) for suffix in MAP_SUFFIXES]
-    checkpoint = job.checkpoint(folder / ".mihc" / job.image.stem / "maps")
+    checkpoint = job.checkpoint(folder / ".mihc" / job.image.stem / "maps", "maps")
     reused = checkpoint.finished(paths) is not None
     if not reused:
         tiles = job.tiles(SIDE)
