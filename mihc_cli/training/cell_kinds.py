@@ -8,7 +8,7 @@ from mihc_cli.networks.cell_net import MPP
 from mihc_cli.training.canvas import COUNTERSTAIN, DOUBTFUL, NEUTRAL, Canvas, Ellipse, Window, soft_step
 
 # The mean density over a profile, and its radius in µm, between which observers disagree that it is a stained cell.
-FAINT, CLEAR = 0.22, 0.38
+FAINT, CLEAR = 0.13, 0.24
 TINY, WHOLE = 1.3, 1.75
 
 
@@ -53,10 +53,10 @@ def draw_membranous(canvas: Canvas, shape: Ellipse, stains: list[int], strength:
     inward = canvas.inward(shape, window, rng.uniform(0.2, 0.75))
     ring = 1 - rng.uniform(0.05, 0.9) * soft_step(inward - rng.uniform(0.9, 1.7), 1)
     ring *= soft_step(inward, rng.uniform(0.6, 1.4))
-    unevenness = rng.uniform(0.25, 1)
+    unevenness = rng.uniform(0.25, 1.3)
     texture = np.exp(unevenness * (0.3 * canvas.grain[window] + 0.45 * canvas.mottle[window] - 0.15))
-    texture *= soft_step(canvas.patches[window] + 0.6 * canvas.mottle[window] + rng.uniform(0, 3), 1.6)
-    density = canvas.spread(strength * 0.8, 0.42) * ring * texture.clip(max=2)
+    texture *= soft_step(canvas.patches[window] + 0.6 * canvas.mottle[window] + rng.uniform(-0.3, 3), 1.6)
+    density = canvas.spread(strength * 0.78, 0.48) * ring * texture.clip(max=2)
     canvas.layers[stains[0]][window] += density
     if len(stains) > 1:
         canvas.layers[stains[1]][window] += density * rng.uniform(0, 0.45) * soft_step(-canvas.patches[window], 2)
@@ -74,14 +74,14 @@ def draw_granular(canvas: Canvas, shape: Ellipse, stain: int, strength: float, c
         hollow = shape._replace(x=x, y=y, radius=shape.radius * rng.uniform(0.45, 0.8))
         within = draw_nucleus(canvas, hollow, window, counterstain * (rng.random() < 0.75))
         density *= 1 - rng.uniform(0.45, 0.97) * soft_step(within, 1)
-    strength = canvas.spread(strength * 0.62, 0.35)
+    strength = canvas.spread(strength * 0.72, 0.35)
     canvas.layers[stain][window] += strength * density
-    _record(canvas, shape, stain, window, inward + 0.2, strength * density * 0.6)
-    for _ in range(rng.poisson(0.9)):
+    _record(canvas, shape, stain, window, inward + 0.2, strength * density * 0.3)
+    for _ in range(rng.poisson(1.4)):
         angle = shape.angle + rng.normal(0, 0.7) + math.pi * rng.integers(2)
         reach = (shape.radius * math.sqrt(shape.aspect) + rng.uniform(0, 3)) / MPP
         x, y = shape.x + reach * math.cos(angle), shape.y + reach * math.sin(angle)
-        draw_debris(canvas, Ellipse(x, y, rng.uniform(0.6, 1.4), rng.uniform(2, 12), angle), stain, strength)
+        draw_debris(canvas, Ellipse(x, y, rng.uniform(0.6, 1.8), rng.uniform(2, 12), angle), stain, strength)
 
 
 def draw_debris(canvas: Canvas, shape: Ellipse, stain: int, strength: float) -> None:

@@ -35,23 +35,27 @@ def draw_epithelium(canvas: Canvas, depth: np.ndarray, marker: Marker | None, co
         return
     radius = canvas.spread(marker.radius if marker else 3.4, 0.18)
     positive = rng.uniform(0.1, 0.8)
-    for shape in _pack(canvas, depth, radius, packing=rng.uniform(0.85, 1.45), aspect=canvas.spread(1.45, 0.2)):
+    packing, aspect = rng.uniform(0.85, 1.45), canvas.spread(1.45, 0.2)
+    for shape in _pack(canvas, depth, radius, packing, aspect, upright=rng.random() < 0.6, variety=0.24):
         if marker and rng.random() < positive:
             draw_nuclear(canvas, shape, marker.stain, marker.strength, counterstain)
         else:
             draw_unstained(canvas, shape, canvas.spread(counterstain * 0.85, 0.25))
 
 
-def _pack(canvas: Canvas, depth: np.ndarray, radius: float, packing: float, aspect: float) -> list[Ellipse]:
+def _pack(
+    canvas: Canvas, depth: np.ndarray, radius: float, packing: float, aspect: float, upright: bool, variety: float
+) -> list[Ellipse]:
+    """Place nuclei in the sheet, standing on its edge if `upright` and else lying along it."""
     rng = canvas.rng
     rows, columns = np.nonzero(depth > 1)
     slope_y, slope_x = np.gradient(depth)
-    turn = np.pi / 2 * rng.integers(2)  # nuclei stand on the sheet's edge, or lie along it
+    turn = 0 if upright else np.pi / 2
     shapes = []
     for pick in rng.permutation(len(rows))[: int(len(rows) * (MPP / (radius * packing)) ** 2)]:
         row, column = rows[pick], columns[pick]
-        angle = float(np.arctan2(slope_y[row, column], slope_x[row, column]) + turn + rng.normal(0, 0.45))
-        size, stretch = canvas.spread(radius, 0.22), max(1, canvas.spread(aspect, 0.22))
+        angle = float(np.arctan2(slope_y[row, column], slope_x[row, column]) + turn + rng.normal(0, 0.35))
+        size, stretch = canvas.spread(radius, variety), max(1, canvas.spread(aspect, 0.22))
         shape = Ellipse(float(column + rng.random()), float(row + rng.random()), size, stretch, angle)
         if canvas.claim(shape, packing):
             shapes.append(shape)
@@ -61,26 +65,27 @@ def _pack(canvas: Canvas, depth: np.ndarray, radius: float, packing: float, aspe
 def _draw_stained_sheet(canvas: Canvas, depth: np.ndarray, marker: Marker, counterstain: float) -> None:
     rng = canvas.rng
     packing = rng.uniform(1.15, 1.8)
-    shapes = _pack(canvas, depth, canvas.spread(marker.radius * 0.52, 0.17), packing, aspect=1.35)
+    radius = canvas.spread(marker.radius * 0.56, 0.2)
+    shapes = _pack(canvas, depth, radius, packing, canvas.spread(1.4, 0.2), upright=rng.random() < 0.3, variety=0.3)
     if not shapes:
         return
     nearest = np.full(depth.shape, -9, np.float32)  # how far inside the nearest nucleus
     second = nearest.copy()
     owner = np.zeros(depth.shape, int)
     # A cell is cut through its nucleus, beside it, or is not a cell but a vacuole.
-    kinds = rng.choice(["nucleus", "solid", "vacuole"], len(shapes), p=rng.dirichlet([14, 3, 2]))
+    kinds = rng.choice(["nucleus", "solid", "vacuole"], len(shapes), p=rng.dirichlet([13, 2.5, 2.5]))
     for number, (shape, kind) in enumerate(zip(shapes, kinds, strict=True)):
         if kind == "vacuole":
-            shape = shape._replace(radius=shape.radius * rng.uniform(0.7, 1.5))
-        window = canvas.window(shape, margin=8)
-        strength = canvas.spread(counterstain * 0.75, 0.25) if kind == "nucleus" else 0
+            shape = shape._replace(radius=shape.radius * rng.uniform(0.6, 1.7))
+        window = canvas.window(shape, margin=12)
+        strength = canvas.spread(counterstain * 0.7, 0.3) if kind == "nucleus" else 0
         inward = draw_nucleus(canvas, shape, window, strength)
         second[window] = np.maximum(second[window], np.minimum(inward, nearest[window]))
         owner[window][inward > nearest[window]] = number
         nearest[window] = np.maximum(nearest[window], inward)
 
     # Stain reaches a little past each nucleus, and fills the sheet between them.
-    body = np.maximum(nearest + rng.uniform(0.8, 2.5), np.minimum(depth + 1, nearest + 7)) + 0.5 * canvas.patches
+    body = np.maximum(nearest + rng.uniform(0.9, 2.6), np.minimum(depth + 0.5, nearest + 11)) + 0.7 * canvas.patches
     in_nucleus = soft_step(nearest + 0.15 * canvas.mottle, rng.uniform(0.7, 1.8))
     hollowness = np.select([kinds == "solid", kinds == "vacuole"], [0, 1], 1 - rng.beta(0.6, 3.5, len(shapes)))
     vacuole = in_nucleus * (kinds == "vacuole")[owner]
@@ -90,11 +95,13 @@ def _draw_stained_sheet(canvas: Canvas, depth: np.ndarray, marker: Marker, count
     level *= soft_step(canvas.noise(14) + rng.uniform(0.3, 2.5), 2.2)
     borders = np.exp(-np.minimum(nearest - second, 2 * np.abs(body - 0.7)) / rng.uniform(1, 2.5))
     border_share = rng.uniform(0.8, 1) if marker.pattern == "membrane" else rng.uniform(0, 0.65)
-    density = marker.strength * canvas.spread(1.05, 0.3) * level * (1 - border_share + 1.6 * border_share * borders)
+    density = marker.strength * canvas.spread(1.1, 0.32) * level * (1 - border_share + 1.6 * border_share * borders)
     # Weak stain is grainy, and strong stain smooth.
     graininess = rng.uniform(0.15, 0.5) / (0.6 + density * 0.5)
-    density *= np.exp(graininess * (0.8 * canvas.grain + 0.7 * canvas.mottle) + rng.uniform(0.1, 0.35) * canvas.patches)
+    density *= np.exp(graininess * (0.8 * canvas.grain + 0.7 * canvas.mottle) + rng.uniform(0.1, 0.45) * canvas.patches)
     density *= soft_step(body, rng.uniform(0.8, 2)) * (1 - hollowness[owner] * in_nucleus)
+    # Where a sheet tears or thins, only strands of it are left.
+    density *= soft_step(canvas.noise(rng.uniform(1.5, 4)) + rng.uniform(0.5, 3) + (nearest > -1), 1)
     canvas.layers[marker.stain] += density
 
     around = (nearest < 0) & (nearest > -2) & (body > 0)

@@ -7,17 +7,21 @@ from mihc_cli.stains.optics import hue_angle, optical_density, transmitted
 
 GREY = np.full(3, 1 / 3, np.float32)
 WARM = np.array([-1, 0.1, 0.9], np.float32)
+BLACK = 10  # degrees from grey
 NOMINAL_WHITE = (230, 230, 230)
 
 
 def varied_hues(densities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return one run's version of the dyes (dyes, 3), then neutral, each summing to one."""
     hues = densities / densities.sum(axis=1, keepdims=True)
-    # Picked stain colours include some counterstain, so the pure chromogen is often more vivid.
-    vividness = np.append(rng.uniform(0.75, 1.4, len(hues) - 1), rng.uniform(0.4, 1.2))
+    # A colour picked from a cell includes some counterstain, which the simulation adds again.
+    removable = (hues[:-1] / hues[-1].clip(0.05)).min(axis=1).clip(max=0.6) * (hue_angle(hues[:-1], GREY) >= BLACK)
+    hues[:-1] -= (removable * rng.uniform(0, 0.55, len(removable)))[:, None] * hues[-1]
+    hues /= hues.sum(axis=1, keepdims=True)
+    vividness = np.append(rng.uniform(0.68, 1.2, len(hues) - 1), rng.uniform(0.4, 1.2))
     varied = GREY + (hues - GREY) * vividness[:, None] + rng.normal(0, 0.032, hues.shape)
-    black = hue_angle(hues[:-1], GREY) < 10  # black chromogens turn brown where they are thin or old
-    varied[:-1][black] = hues[:-1][black] + WARM * rng.uniform(-0.01, 0.11) + rng.normal(0, 0.01, 3)
+    black = hue_angle(hues[:-1], GREY) < BLACK  # black chromogens turn brown where they are thin or old
+    varied[:-1][black] = hues[:-1][black] + WARM * rng.triangular(-0.02, 0.03, 0.11) + rng.normal(0, 0.01, 3)
     varied = np.vstack([varied, GREY + WARM * rng.normal(0, 0.035) + rng.normal(0, 0.012, 3)]).clip(0)
     return (varied / varied.sum(axis=1, keepdims=True)).astype(np.float32)
 

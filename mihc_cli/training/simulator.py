@@ -21,14 +21,14 @@ def simulate_tissue(panel: Panel, size: int, rng: np.random.Generator) -> Tissue
     canvas = Canvas(len(panel.stains), size, rng)
     markers = list(_markers(panel, canvas))
     counterstain = canvas.spread(0.62, 0.42)
-    relief = canvas.noise(rng.uniform(9, 24))
+    relief = canvas.noise(rng.uniform(7, 22))
     epithelium, lumen = _layout(canvas, relief)
     angles = _draw_stroma(canvas, counterstain)
     canvas.layers *= soft_step(-lumen + 0.6 * canvas.patches, rng.uniform(1, 4))
 
     in_sheets = [m for m in markers if m.pattern in ("cytoplasm", "nuclear") or m.radius > SHEET_RADIUS]
     in_sheets = [m for m in in_sheets if m.pattern != "granular"]
-    sheet_marker = in_sheets[rng.integers(len(in_sheets))] if in_sheets and rng.random() < 0.7 else None
+    sheet_marker = in_sheets[rng.integers(len(in_sheets))] if in_sheets and rng.random() < 0.72 else None
     draw_epithelium(canvas, epithelium, sheet_marker, counterstain)
 
     in_stroma = (lumen < 0) & ((epithelium < 0) | (rng.random(relief.shape) < 0.15))
@@ -59,8 +59,8 @@ def _layout(canvas: Canvas, relief: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """Return how far, in µm, each pixel is inside epithelium and inside empty space."""
     rng = canvas.rng
     shore = rng.uniform(-0.8, 1.7) if rng.random() < 0.8 else np.inf
-    land = _depth(relief > shore)
-    thickness = canvas.spread(18, 0.7)
+    land = _depth(relief + rng.uniform(0, 0.35) * canvas.noise(4) > shore)
+    thickness = canvas.spread(13, 0.8)
     holes = _depth(canvas.noise(rng.uniform(4, 14)) > rng.uniform(1.1, 3.5))
     lumen = np.maximum(land - thickness, holes) if rng.random() < 0.75 else holes
     return np.minimum(land, -lumen), lumen
@@ -110,10 +110,12 @@ def _scatter_stained(
     for x, y, angle in _places(canvas, allowed, angles, canvas.spread(3000, 0.75), rng.uniform(0.3, 1.4)):
         stain, pattern, radius, strength = markers[rng.choice(len(markers), p=shares)]
         # A section cuts most cells off centre, so profiles are smaller than the cell.
-        radius = canvas.spread(radius * 0.86, 0.2) * (rng.uniform(0.4, 0.9) if rng.random() < 0.22 else 1)
+        radius = canvas.spread(radius * 0.86, 0.27 if pattern == "granular" else 0.2) * (
+            rng.uniform(0.4, 0.9) if rng.random() < 0.22 else 1
+        )
         aspect = 1 + rng.exponential(1.2 if pattern == "granular" else 0.6)
         shape = Ellipse(x, y, radius, min(aspect, 5), angle)
-        if not canvas.claim(shape, 0.92):
+        if not canvas.claim(shape, 1 if pattern == "granular" else 0.82):
             continue
         nucleus = canvas.spread(counterstain * 1.1, 0.3)
         if pattern == "nuclear":
@@ -131,8 +133,8 @@ def _draw_background_stain(
     rng = canvas.rng
     per_mm2 = canvas.spread(1300 if marker.pattern == "granular" else 220, 0.8)
     for x, y, angle in _places(canvas, tissue, angles, per_mm2, clustering=0):
-        radius = canvas.spread(0.8, 0.45)
-        strength = marker.strength * rng.uniform(0.3, 1.2) * min(1, 1.2 / radius) ** 3
+        radius = canvas.spread(0.85, 0.5)
+        strength = marker.strength * rng.uniform(0.3, 1.2) * min(1, 1.5 / radius) ** 3
         draw_debris(canvas, Ellipse(x, y, radius, 1 + rng.exponential(1.5), angle), marker.stain, strength)
     if rng.random() < 1.2 / (canvas.unstained + 1):
         where = tissue * soft_step(epithelium if rng.random() < 0.5 else canvas.noise(12) * 4, 5)

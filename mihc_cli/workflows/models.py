@@ -1,10 +1,10 @@
 """Which panel and model a command uses, and where a project keeps its own."""
 
 import shutil
-from itertools import count
 from pathlib import Path
 
 from mihc_cli.errors import MihcError
+from mihc_cli.files import unused_path
 from mihc_cli.networks.model import Model, load_model, save_model
 from mihc_cli.shipped import shipped_folder
 from mihc_cli.stains.panel import Panel, read_panel, write_panel
@@ -31,7 +31,7 @@ def keep_panel(folder: Path, panel: Panel) -> None:
     if path.is_file():
         if read_panel(path) == panel:
             return
-        path.rename(next(kept for n in count(1) if not (kept := path.with_stem(f"panel-earlier-{n}")).exists()))
+        path.rename(unused_path(path.with_stem("panel-earlier")))
     write_panel(panel, path)
 
 

@@ -11,6 +11,7 @@ import shapely
 
 from mihc_cli.analysis.scores import Tally, within
 from mihc_cli.errors import MihcError
+from mihc_cli.files import unused_path
 from mihc_cli.networks.device import best_device
 from mihc_cli.networks.model import Model, ModelInfo, load_model, save_model
 from mihc_cli.objects.labels import Labels
@@ -66,9 +67,8 @@ def train(
     panel_path = None
     if chosen is None:
         chosen = _derived_panel(images, dotted)
-        panel_path = out.with_suffix(".toml") if out else found.folder / PANEL_FILE
-        if not panel_path.exists():
-            write_panel(chosen, panel_path)
+        panel_path = unused_path(out.with_suffix(".toml")) if out else found.folder / PANEL_FILE
+        write_panel(chosen, panel_path)
     info = ModelInfo(panel=chosen, classes=model_classes(chosen, dotted, earlier.info.classes if earlier else ()))
     regions = read_regions(images, info) if dotted else []
     for line in _how_dots_are_read(info, dotted, regions):
