@@ -9,7 +9,9 @@ from typer import Option
 
 from mihc_cli.cli.cohort import reporting_problems
 from mihc_cli.cli.options import Images, Model, Mpp, OutFolder, Panel, Scheduler, Sources, Within
+from mihc_cli.cli.prefill import print_prefill
 from mihc_cli.cli.terminal import TerminalProgress, console, print_counts, print_next
+from mihc_cli.errors import MihcError
 
 if TYPE_CHECKING:
     from mihc_cli.workflows.annotate import AnnotatedSlide
@@ -27,11 +29,28 @@ def annotate(
     mpp: Mpp = None,
     images: Images = None,
     within: Within = None,
+    prefill: Annotated[
+        bool, Option("--prefill", help="Only draft dots in a few small regions, for you to correct.")
+    ] = False,
     objects: Annotated[Objects, Option(help="Single cells, or connected areas of each stain.")] = Objects.CELLS,
     out: OutFolder = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Find, classify and measure the cells on every slide."""
+    typed_sources = shlex.join(map(str, sources or ()))
+    for_train = f"{typed_sources} --mpp {mpp:g}".lstrip() if mpp else typed_sources
+    progress = TerminalProgress()
+    if prefill:
+        if within or scheduler or objects != Objects.CELLS:
+            raise MihcError("--prefill takes no --within, --objects or --scheduler. Draw a Region* to place a draft.")
+        from mihc_cli.workflows.prefill import prefill as draft
+
+        drafts = draft(
+            sources or (), model=model, panel=panel, mpp=mpp, images=images or (), out=out, progress=progress
+        )
+        print_prefill(drafts, for_train)
+        return
+
     from mihc_cli.workflows import annotate as workflow
 
     result = workflow.annotate(
@@ -44,7 +63,7 @@ def annotate(
         objects=objects.value,
         out=out,
         scheduler=scheduler,
-        progress=TerminalProgress(),
+        progress=progress,
     )
     with reporting_problems(result):
         console.print(f"Model: {result.model_path}")
@@ -52,10 +71,15 @@ def annotate(
         for slide in result.done:
             counts.update(slide.counts)
         print_counts(counts, "Cells" if objects == Objects.CELLS else "Segments")
-        _print_destinations(result.done, shlex.join(map(str, sources or ())))
+        _print_destinations(result.done)
+        if any(slide.delivery and slide.delivery.outcome == "waiting" for slide in result.done):
+            print_next(f"mihc sync {typed_sources}")
+        else:
+            panel_option = f" --panel {shlex.quote(panel)}" if panel else ""
+            print_next(f"put dots on any cells that are wrong, then: mihc train {for_train}{panel_option}")
 
 
-def _print_destinations(slides: list["AnnotatedSlide"], sources: str) -> None:
+def _print_destinations(slides: list["AnnotatedSlide"]) -> None:
     deliveries = [(slide.name, slide.delivery) for slide in slides if slide.delivery]
     for name, delivery in deliveries:
         for remark in delivery.remarks:
@@ -65,7 +89,3 @@ def _print_destinations(slides: list["AnnotatedSlide"], sources: str) -> None:
     if files := [slide.path for slide in slides if not slide.delivery]:
         place = files[0] if len(files) == 1 else f"{len(files)} GeoJSON files in {files[0].parent}"
         console.print(f"Results: {place}. In QuPath, open an image and choose File > Import objects from file.")
-    if any(delivery.outcome == "waiting" for _, delivery in deliveries):
-        print_next(f"mihc sync {sources}")
-    else:
-        print_next(f"put dots on any cells that are wrong, then: mihc train {sources}")

@@ -1,5 +1,6 @@
 import shutil
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from PIL import Image
 from qupath.support import mihc
 from slide_files import on_glass, simulated, write_project, write_pyramid
 
+from mihc_cli.networks.model import save_model
 from mihc_cli.objects.geojson import read_objects, write_objects
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.progress import Progress
 from mihc_cli.workflows.annotate import annotate
+from mihc_cli.workflows.models import choose_model
 
 
 @pytest.fixture(autouse=True)
@@ -131,7 +134,9 @@ def test_a_finished_slide_is_skipped_until_something_changes(slide, tmp_path):
     assert not run(slide, out).reused
     first.path.unlink()
     assert not run(slide, out).reused
-    assert not annotate([slide], panel="h-dab", out=out).done[0].reused
+    model, _ = choose_model(tmp_path, None, "pdac7")
+    save_model(replace(model, network=model.info.new_network()), tmp_path / "other.safetensors")
+    assert not run(slide, out, model=tmp_path / "other.safetensors").reused
 
 
 def test_labels_are_never_overwritten(slide, tmp_path):
