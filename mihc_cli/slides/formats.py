@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import openslide
+import tifffile
 
 from mihc_cli.errors import MihcError
 from mihc_cli.slides.czi_reader import CziReader
@@ -30,12 +31,19 @@ def open_reader(path: Path, series: int | None = None, crop_to_bounds: bool = Tr
             return PictureReader(path)
         if suffix == ".czi":
             return CziReader(path, series)
-        # OpenSlide sees only the first series, and not the pyramid or pixel size of an OME-TIFF.
-        if not series and openslide.OpenSlide.detect_format(path) not in (None, "generic-tiff"):
+        if not series and _needs_openslide(path):  # which sees only the first series
             return OpenSlideReader(path, crop_to_bounds)
         if suffix in TIFFS:
             return TiffReader(path, series or 0)
     raise UnknownFormatError(f"{path.name} is not in a format that mihc reads by itself.")
+
+
+def _needs_openslide(path: Path) -> bool:
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor == "aperio":  # tifffile gives the same pixels from JPEG tiles, five times as fast
+        with tifffile.TiffFile(path) as tiff:
+            return tiff.pages.first.compression != tifffile.COMPRESSION.JPEG
+    return vendor not in (None, "generic-tiff")  # it sees neither the pyramid nor the pixel size of an OME-TIFF
 
 
 def images_in(folder: Path) -> list[Path]:

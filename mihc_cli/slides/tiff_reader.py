@@ -1,7 +1,8 @@
-"""OME-TIFF and plain TIFF, tiled or in strips, through tifffile."""
+"""OME-TIFF, Aperio's JPEG slides and plain TIFF, tiled or in strips, through tifffile."""
 
 import logging
 import math
+import re
 import threading
 import weakref
 from pathlib import Path
@@ -55,6 +56,9 @@ class TiffReader(Reader):
         self.mpp = microscope_mpp(*self._stated_mpp(layouts[0], series))
 
     def _stated_mpp(self, page: Any, series: int) -> list[float]:
+        if self._file.is_svs:
+            stated = re.search(r"\|\s*MPP = (\d+[.,]?\d*)", page.description)
+            return [float(stated[1].replace(",", ".")) if stated else 0] * 2
         if self._file.is_ome:
             pixels = ElementTree.fromstring(self._file.ome_metadata or "").findall("{*}Image/{*}Pixels")[series].attrib
             if "PhysicalSizeX" in pixels:

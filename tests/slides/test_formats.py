@@ -60,6 +60,18 @@ def test_a_jpeg_pyramid_agrees_with_openslide(tmp_path):
         assert np.abs(slide.read(40 // downsample, 80 // downsample, 70, 60, downsample) - expected).max() <= 1
 
 
+def test_an_aperio_pyramid_agrees_with_openslide(tmp_path):
+    path, pixels = tmp_path / "slide.svs", textured(514, 387)
+    options = {"compression": "jpeg", "description": "Aperio Image Library|AppMag = 40|MPP = 0.2527", "metadata": None}
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(pixels, tile=(240, 240), **options)
+        tiff.write(pixels[::8, ::8], **options)
+        tiff.write(pixels[:384:4, :512:4], tile=(240, 240), **options)
+    slide, oracle = Slide(path.name, open_reader(path)), openslide.OpenSlide(path)
+    assert (slide.mpp, [level.downsample for level in slide.reader.levels]) == (0.2527, [1, 4])
+    assert np.array_equal(slide.read(0, 0, 128, 96, 4), np.asarray(oracle.read_region((0, 0), 1, (128, 96)))[..., :3])
+
+
 def test_each_czi_scene_is_a_series_and_unscanned_parts_are_glass(tmp_path):
     czi = pytest.importorskip("pylibCZIrw.czi", reason="the czi extra is not installed")
     path, bgr = tmp_path / "scenes.czi", np.ascontiguousarray(PIXELS[..., ::-1])
