@@ -1,7 +1,7 @@
 """Where tiles are worked on: threads of this process, or a Dask cluster."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ import torch
 
 from mihc_cli.errors import MihcError
 from mihc_cli.inference.tile_worker import Arrays, TileWorker
+from mihc_cli.progress import Progress
 from mihc_cli.slides.reader import Box
 
 MOST_THREADS = 8  # beyond this they mostly wait for the interpreter, so further cores go to torch's own threads
@@ -33,8 +34,8 @@ class Pool:
     batch_pixels: int
 
 
-def open_pool(scheduler: str | None) -> AbstractContextManager[Pool]:
-    return _cluster_pool(scheduler) if scheduler else _local_pool()
+def open_pool(scheduler: str | None, progress: Progress) -> AbstractContextManager[Pool]:
+    return _cluster_pool(scheduler, progress) if scheduler else _local_pool()
 
 
 def _batch_pixels(threads: int) -> int:
@@ -73,9 +74,9 @@ def _unchanged(worker: TileWorker) -> TileWorker:
 
 
 @contextmanager
-def _cluster_pool(scheduler: str) -> Iterator[Pool]:
+def _cluster_pool(scheduler: str, progress: Progress) -> Iterator[Pool]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise MihcError("--scheduler needs Dask: install mihc[cluster].") from None
     try:
@@ -89,5 +90,10 @@ def _cluster_pool(scheduler: str) -> Iterator[Pool]:
         return partial(client.submit, TileWorker.work, shared, pure=False)
 
     with client:
-        batch_pixels = client.submit(_worker_batch_pixels, pure=False).result()
-        yield Pool(start, lambda: max(1, sum(client.nthreads().values())), batch_pixels)
+        if not client.nthreads():
+            progress.note(f"Waiting for a worker to join {scheduler}")
+        try:
+            batch_pixels = client.submit(_worker_batch_pixels, pure=False).result()
+            yield Pool(start, lambda: max(1, sum(client.nthreads().values())), batch_pixels)
+        except (CancelledError, KilledWorker) as error:
+            raise MihcError("The scheduler went away, or its workers keep dying. Run this again to resume.") from error

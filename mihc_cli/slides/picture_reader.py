@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mihc_cli.errors import MihcError
 from mihc_cli.slides.reader import Level, NotBrightfieldError, Reader, microscope_mpp
 
-LARGEST_PICTURE = 500_000_000
-Image.MAX_IMAGE_PIXELS = None  # LARGEST_PICTURE replaces Pillow's limit, which is below a large stitched field
+Image.MAX_IMAGE_PIXELS = None  # Slide sets the limit; Pillow's is below a large stitched field
 
 
 class PictureReader(Reader):
@@ -23,8 +21,6 @@ class PictureReader(Reader):
             if picture.mode != "P" and Image.getmodebase(picture.mode) == "L":
                 raise NotBrightfieldError(f"{path.name} is a greyscale image, not colour brightfield.")
             self.mpp = microscope_mpp(*(25_400 / dpi if dpi else None for dpi in picture.info.get("dpi", (0, 0))))
-        if width * height > LARGEST_PICTURE:
-            raise MihcError(f"{path.name} is too large to decode whole. Save it as a tiled, pyramidal OME-TIFF.")
         self.levels = [Level(width, height, 1.0, width, height)]
 
     @cached_property

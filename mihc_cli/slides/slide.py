@@ -18,6 +18,8 @@ from mihc_cli.slides.resampling import Axis, area_average
 SIZE_TOLERANCE = 0.03  # how far from its own pixel size a model may be run, to save resampling
 OVERVIEW_SIDE = 2048
 CACHED_PIXELS = 12_000_000
+LARGEST_BLOCK = 500_000_000
+LONGEST_SIDE = 1_000_000
 Colour = tuple[int, ...]
 
 
@@ -38,6 +40,10 @@ class Slide:
 
     def __init__(self, name: str, reader: Reader, frame: Frame | None = None) -> None:
         full = reader.levels[0]
+        if not 0 < full.block_width * full.block_height <= LARGEST_BLOCK:
+            raise MihcError(f"{name} is too large to decode whole. Save it as a tiled, pyramidal OME-TIFF.")
+        if max(full.width, full.height) > LONGEST_SIDE:
+            raise MihcError(f"{name} is {full.width} × {full.height} pixels, and the limit is {LONGEST_SIDE:,} a side.")
         self.name = name
         self.reader = reader
         self.frame = frame or Frame(reader.bounds or Box(0, 0, full.width, full.height))

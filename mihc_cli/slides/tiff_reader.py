@@ -43,13 +43,13 @@ class TiffReader(Reader):
         # A level is one page, or three when red, green and blue are stored as channels.
         self._pages: list[list[Any]] = [list(level.pages) for level in chosen.levels]
         layouts = [pages[0].keyframe for pages in self._pages]
-        sizes = [(layout.imagewidth, layout.imagelength) for layout in layouts]
+        sizes = [(int(layout.imagewidth), int(layout.imagelength)) for layout in layouts]
         self.levels = [
             Level(
                 *size,
                 level_downsample(sizes[0], size),
-                layout.tilewidth or size[0],
-                layout.tilelength or layout.rowsperstrip,
+                int(layout.tilewidth or size[0]),
+                int(layout.tilelength or layout.rowsperstrip),
             )
             for size, layout in zip(sizes, layouts, strict=True)
         ]

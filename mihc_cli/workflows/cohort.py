@@ -79,6 +79,7 @@ class SlideJob:
 
     def run(self, product: Product, tiles: list[Box], checkpoint: Checkpoint) -> Iterator[tuple[Box, Arrays]]:
         worker = TileWorker(self.image.open, self.slide.overview, self.model, self.downsample, product)
+        worker.slide = self.slide  # saves decoding a PNG twice; it is not sent to other processes
         return run_tiles(worker, tiles, self.pool, checkpoint, self.progress, self.label)
 
 
@@ -91,7 +92,7 @@ def run_cohort(
     finish: Callable[[SlideJob], Done],
 ) -> CohortResult[Done]:
     result: CohortResult[Done] = CohortResult(model[1])
-    with open_pool(scheduler) as pool:
+    with open_pool(scheduler, progress) as pool:
         for number, image in enumerate(sources.images, 1):
             label = f"{image.name} ({number}/{len(sources.images)})" if len(sources.images) > 1 else image.name
             try:

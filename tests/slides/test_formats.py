@@ -2,6 +2,8 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from slide_files import textured, write_pyramid
 
@@ -150,6 +152,31 @@ def test_scanner_files_agree_with_openslide(shared_data, name, mpp):
     expected = np.asarray(openslide.OpenSlide(path).read_region((x, y), 0, (size, size)))[..., :3]
     assert np.array_equal(slide.read(x, y, size, size), expected)
     assert slide.mpp == pytest.approx(mpp)
+
+
+def test_an_absurd_size_is_refused_before_any_decoding(tmp_path):
+    for name, options, named in [("strip.tif", {}, "too large"), ("tiles.tif", {"tile": (16, 16)}, "limit")]:
+        tifffile.imwrite(tmp_path / name, PIXELS, metadata=None, **options)
+        with tifffile.TiffFile(tmp_path / name, mode="r+") as tiff:
+            tiff.pages.first.tags["ImageWidth"].overwrite(2_000_000_000)
+        with pytest.raises(MihcError, match=named):
+            read_all(tmp_path / name)
+
+
+@given(
+    st.sampled_from(["a.png", "a.jpg", "a.tif", "a.ome.tif"]), st.lists(st.integers(0, 2**16), min_size=1, max_size=4)
+)
+def test_a_damaged_header_gives_pixels_or_one_line(tmp_path_factory, name, damage):
+    path = tmp_path_factory.mktemp("damaged") / name
+    write_pyramid(path, PIXELS, compression="jpeg") if name.endswith("tif") else Image.fromarray(PIXELS).save(path)
+    content = bytearray(path.read_bytes())
+    for number in damage:
+        content[number % 251] = number >> 8 & 255
+    path.write_bytes(content)
+    try:
+        assert Slide(name, open_reader(path)).read(0, 0, 40, 30, 2).shape == (30, 40, 3)
+    except MihcError as error:
+        assert name in str(error) and "\n" not in str(error)
 
 
 def test_real_fluorescence_is_named(shared_data):

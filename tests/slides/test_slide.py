@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from slide_files import GLASS, on_glass, textured, write_pyramid
@@ -11,7 +11,6 @@ from mihc_cli.slides.reader import Box
 from mihc_cli.slides.slide import Slide
 
 PIXELS = textured(301, 203)
-seeded = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,6 @@ def slide_of(pixels, folder):
     return Slide("field.png", open_reader(folder / "field.png"))
 
 
-@seeded
 @given(
     corner=st.tuples(st.integers(-20, 60), st.integers(-20, 60)),
     size=st.tuples(st.integers(1, 70), st.integers(1, 70)),
@@ -38,7 +36,6 @@ def test_a_window_equals_the_same_part_of_a_larger_one(pyramid, corner, size, do
     assert np.array_equal(slide.read(x, y, width, height, downsample), whole[y + 20 :, x + 20 :][:height, :width])
 
 
-@seeded
 @given(st.lists(st.integers(0, 3) | st.tuples(*[st.integers(0, 15)] * 4), max_size=4))
 def test_crops_and_turns_compose_as_they_do_on_an_array(pyramid, steps):
     frame, expected = pyramid.frame, PIXELS

@@ -88,6 +88,11 @@ def test_tile_size_does_not_change_the_result(original, tmp_path, objects, tile_
     assert_same(found(original, tmp_path / "tiled", objects=objects, tile_side=tile_side), expected)
 
 
+def test_batches_as_large_as_a_gpus_do_not_change_the_result(original, tmp_path, everything, monkeypatch):
+    monkeypatch.setattr("mihc_cli.inference.pools._batch_pixels", lambda threads: 5 * 256 * 256)
+    assert_same(found(original, tmp_path, tile_side=128), everything)
+
+
 def test_only_cells_within_the_chosen_areas_and_outside_ignored_ones_are_kept(slide, tmp_path, everything):
     tumour, core, hole = (
         shapely.Point(140, 150).buffer(130),
