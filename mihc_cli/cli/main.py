@@ -5,6 +5,7 @@ import sys
 import typer
 
 from mihc_cli.cli.annotate import annotate
+from mihc_cli.cli.demo import demo
 from mihc_cli.cli.doctor import doctor
 from mihc_cli.cli.install_scripts import install_scripts
 from mihc_cli.cli.sync import sync
@@ -21,6 +22,7 @@ def describe() -> None:
     """Find and classify cells in multiplex brightfield IHC, from and into QuPath projects."""
 
 
+app.command()(demo)
 app.command()(train)
 app.command()(annotate)
 app.command()(unmix)

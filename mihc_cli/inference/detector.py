@@ -21,7 +21,7 @@ from mihc_cli.stains.optics import DARKEST
 
 Box = tuple[int, int, int, int]
 NUCLEUS_UM = 7.0
-SPACING = 0.55  # least distance between two centres of a class, in cell diameters
+SPACING_UM, SPACING_PER_DIAMETER = 3.2, 0.2  # the least distance between two centres of a class
 STAINED = 0.25  # concentration from which a pixel belongs to a stain's segment
 
 
@@ -44,7 +44,7 @@ class Detector:
         self.dye_densities = torch.from_numpy(model.panel.densities()).to(self.device)
         diameters = {stain.name: stain.cell_diameter_um for stain in model.panel.stains}
         sizes = [diameters.get(entry.stain or "", NUCLEUS_UM) for entry in model.info.classes]
-        self.spacings = torch.tensor(sizes) * SPACING / (model.mpp * GRID)
+        self.spacings = (SPACING_UM + SPACING_PER_DIAMETER * torch.tensor(sizes)) / (model.mpp * GRID)
         self.thresholds = torch.tensor([entry.threshold for entry in model.info.classes], device=self.device)
 
     @torch.inference_mode()

@@ -36,14 +36,19 @@ def flat_index(xy: Tensor, shape: torch.Size) -> Tensor:
 
 def find_peaks(centre: Tensor, classes: Tensor, thresholds: Tensor, spacings: Tensor) -> Peaks:
     """Take logits (1 or classes, height, width), and per class the least confidence and the least spacing."""
-    heat = _smoothed(centre[0].float().sigmoid())
+    classes = classes.permute(1, 2, 0).flatten(0, 1)
+    heat = centre[0].float().sigmoid().contiguous()
+    # Doubt about the class leaves a valley between touching cells of two classes.
+    warm = (heat.view(-1) > LEAST_HEAT).nonzero()[:, 0]
+    heat.view(-1)[warm] *= classes[warm].float().softmax(dim=1).amax(dim=1)
+    heat = _smoothed(heat)
     xy = (heat > LEAST_HEAT).nonzero().flip(1)
     for radius in (1, 2.3):  # the cheap test first leaves few candidates for the wide one
         around = flat_index(xy[:, None] + disc(radius, xy.device), heat.shape)
         xy = xy[heat.take(flat_index(xy, heat.shape)) >= heat.take(around).amax(dim=1)]
     around = flat_index(xy[:, None] + disc(1.5, xy.device), heat.shape)
-    chances = classes.permute(1, 2, 0).flatten(0, 1)[around].float().softmax(dim=-1).mean(dim=1)
-    class_index = (chances / thresholds).argmax(dim=1)
+    chances = classes[around].float().softmax(dim=-1).mean(dim=1)
+    class_index = chances.argmax(dim=1)
     peaks = Peaks(xy, class_index, heat.take(flat_index(xy, heat.shape)))
     return _spaced(peaks.where(peaks.confidence >= thresholds[class_index]), spacings)
 

@@ -26,6 +26,11 @@ class Heads(NamedTuple):
     shares: Tensor  # logits of each dye's share of the optical density
 
 
+def contrast(density: Tensor) -> Tensor:
+    """Pale nuclei and black granules differ thirtyfold in density; a logarithm shows both."""
+    return torch.log(density.clamp(min=-0.1) + 0.3) + 1.2
+
+
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
@@ -46,11 +51,18 @@ class CellNet(nn.Module):
         self.middle_to_fine = nn.Conv2d(middle, fine, 1)
         self.up_fine = _layer(fine, fine)
         self.head = nn.Conv2d(fine, sum(self.head_sizes), 1)
+        # Brightness varies far more than hue, so some first filters start out blind to it.
+        with torch.no_grad():
+            filters = self.get_parameter("down_fine.0.0.weight")[: fine // 3]
+            filters += torch.randn(len(filters), 3, 1, 1) * 0.15
+            filters -= filters.mean(dim=1, keepdim=True)
 
     def forward(self, density: Tensor) -> Heads:
         """Take optical densities over the glass, (n, 3, height, width), with sides a multiple of STRIDE."""
-        # Pale nuclei and black granules differ thirtyfold in density; a logarithm shows both.
-        fine = self.down_fine(torch.log(density.clamp(min=-0.1) + 0.3) + 1.2)
+        return self.from_contrast(contrast(density))
+
+    def from_contrast(self, image: Tensor) -> Heads:
+        fine = self.down_fine(image)
         middle = self.down_middle(fine)
         coarse = self.down_coarse(middle)
         middle = self.up_middle(middle + functional.interpolate(self.coarse_to_middle(coarse), scale_factor=2))

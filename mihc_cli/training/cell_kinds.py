@@ -9,7 +9,7 @@ from mihc_cli.training.canvas import COUNTERSTAIN, DOUBTFUL, NEUTRAL, Canvas, El
 
 # The mean density over a profile, and its radius in µm, between which observers disagree that it is a stained cell.
 FAINT, CLEAR = 0.13, 0.24
-TINY, WHOLE = 1.3, 1.75
+TINY, WHOLE = 1.35, 1.75
 
 
 def draw_nucleus(canvas: Canvas, shape: Ellipse, window: Window, strength: float) -> np.ndarray:
@@ -76,12 +76,27 @@ def draw_granular(canvas: Canvas, shape: Ellipse, stain: int, strength: float, c
         density *= 1 - rng.uniform(0.45, 0.97) * soft_step(within, 1)
     strength = canvas.spread(strength * 0.72, 0.35)
     canvas.layers[stain][window] += strength * density
-    _record(canvas, shape, stain, window, inward + 0.2, strength * density * 0.3)
+    # Shed granules are common, so a profile has to be larger to count.
+    _record(canvas, shape._replace(radius=shape.radius * 0.75), stain, window, inward + 0.2, strength * density * 0.25)
     for _ in range(rng.poisson(1.4)):
         angle = shape.angle + rng.normal(0, 0.7) + math.pi * rng.integers(2)
         reach = (shape.radius * math.sqrt(shape.aspect) + rng.uniform(0, 3)) / MPP
         x, y = shape.x + reach * math.cos(angle), shape.y + reach * math.sin(angle)
         draw_debris(canvas, Ellipse(x, y, rng.uniform(0.6, 1.8), rng.uniform(2, 12), angle), stain, strength)
+
+
+def draw_budding(canvas: Canvas, shape: Ellipse, stain: int, strength: float, counterstain: float) -> None:
+    """Draw a lone epithelial cell, or a piece of one: dense smooth cytoplasm that may hide its nucleus."""
+    rng, window = canvas.rng, canvas.window(shape)
+    inward = canvas.inward(shape, window, rng.uniform(0.2, 0.6))
+    texture = np.exp(rng.uniform(0.05, 0.22) * canvas.mottle[window] + rng.uniform(0.1, 0.35) * canvas.patches[window])
+    density = canvas.spread(strength * 1.25, 0.35) * texture * soft_step(inward, rng.uniform(0.8, 2))
+    if shape.radius > 3.3 and rng.random() < 0.65:
+        x, y = rng.normal((shape.x, shape.y), shape.radius * 0.2)
+        nucleus = shape._replace(x=x, y=y, radius=shape.radius * rng.uniform(0.35, 0.7))
+        density *= 1 - rng.uniform(0.3, 1) * soft_step(draw_nucleus(canvas, nucleus, window, counterstain), 1.5)
+    canvas.layers[stain][window] += density
+    _record(canvas, shape._replace(radius=shape.radius * 0.52), stain, window, inward, density)
 
 
 def draw_debris(canvas: Canvas, shape: Ellipse, stain: int, strength: float) -> None:

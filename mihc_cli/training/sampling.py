@@ -11,7 +11,7 @@ import torch
 
 from mihc_cli.networks.model import ModelInfo
 from mihc_cli.stains.optics import optical_density
-from mihc_cli.training.canvas import Tissue
+from mihc_cli.training.canvas import DOUBTFUL, Tissue
 from mihc_cli.training.objective import Batch
 from mihc_cli.training.patches import Patch
 from mihc_cli.training.scanner import NOMINAL_WHITE, misbalanced, rescanned, scan
@@ -52,11 +52,18 @@ def _turned_crop(tissue: Tissue, rng: np.random.Generator) -> Tissue:
     x, y = rng.integers(SCENE - CROP + 1, size=2)
     layers, cell_map = tissue.layers[y : y + CROP, x : x + CROP], tissue.cell_map[y : y + CROP, x : x + CROP]
     centres = tissue.centres - (x, y)
+    stain_index = tissue.stain_index
+    if rng.random() < 0.12:  # the edge of a field, beyond which a slide reads as glass
+        edge = int(rng.integers(4, CROP // 4))
+        layers, cell_map = layers.copy(), cell_map.copy()
+        layers[:, :edge] = cell_map[:, :edge] = 0
+        stain_index = np.where(centres[:, 0] < edge - 1, DOUBTFUL, stain_index)
+        centres[:, 0] = np.maximum(centres[:, 0], edge + 2)
     for _ in range(rng.integers(4)):
         layers, cell_map, centres = np.rot90(layers), np.rot90(cell_map), centres[:, ::-1] * (1, -1) + (0, CROP)
     if rng.random() < 0.5:
         layers, cell_map, centres = layers.swapaxes(0, 1), cell_map.T, centres[:, ::-1]
-    return Tissue(np.ascontiguousarray(layers), cell_map, centres, tissue.stain_index)
+    return Tissue(np.ascontiguousarray(layers), cell_map, centres, stain_index)
 
 
 class DottedCrops:

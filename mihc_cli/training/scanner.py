@@ -19,7 +19,7 @@ def varied_hues(densities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     hues[:-1] -= (removable * rng.uniform(0, 0.55, len(removable)))[:, None] * hues[-1]
     hues /= hues.sum(axis=1, keepdims=True)
     vividness = np.append(rng.uniform(0.68, 1.2, len(hues) - 1), rng.uniform(0.4, 1.2))
-    varied = GREY + (hues - GREY) * vividness[:, None] + rng.normal(0, 0.032, hues.shape)
+    varied = GREY + (hues - GREY) * vividness[:, None] + rng.normal(0, 0.028, hues.shape)
     black = hue_angle(hues[:-1], GREY) < BLACK  # black chromogens turn brown where they are thin or old
     varied[:-1][black] = hues[:-1][black] + WARM * rng.triangular(-0.02, 0.03, 0.11) + rng.normal(0, 0.01, 3)
     varied = np.vstack([varied, GREY + WARM * rng.normal(0, 0.035) + rng.normal(0, 0.012, 3)]).clip(0)

@@ -9,10 +9,18 @@ import numpy as np
 from mihc_cli.networks.cell_net import MPP
 from mihc_cli.stains.panel import Panel
 from mihc_cli.training.canvas import COUNTERSTAIN, NEUTRAL, Canvas, Ellipse, Tissue, soft_step
-from mihc_cli.training.cell_kinds import draw_debris, draw_granular, draw_membranous, draw_nuclear, draw_unstained
+from mihc_cli.training.cell_kinds import (
+    draw_budding,
+    draw_debris,
+    draw_granular,
+    draw_membranous,
+    draw_nuclear,
+    draw_unstained,
+)
 from mihc_cli.training.epithelium import Marker, draw_epithelium
 
 USUAL_STRENGTH = 2.8  # summed optical density of a well-stained cell
+SCATTERED = {"granular": 3, "membrane": 1.3, "nuclear": 1.3, "cytoplasm": 0.6}  # how common, among lone cells
 SHEET_RADIUS = 5.5  # µm; stained cells larger than this grow in sheets
 
 
@@ -32,14 +40,16 @@ def simulate_tissue(panel: Panel, size: int, rng: np.random.Generator) -> Tissue
     draw_epithelium(canvas, epithelium, sheet_marker, counterstain)
 
     in_stroma = (lumen < 0) & ((epithelium < 0) | (rng.random(relief.shape) < 0.15))
-    single = [m for m in markers if m.pattern != "cytoplasm"]
-    _scatter_stained(canvas, single, in_stroma, angles, counterstain)
+    _scatter_stained(canvas, markers, in_stroma, angles, counterstain)
     for x, y, angle in _places(canvas, in_stroma, angles, canvas.spread(3200, 0.55), clustering=0.5):
         spindle = rng.random() < 0.55
         aspect = rng.uniform(1.8, 6) if spindle else rng.uniform(1, 1.7)
         shape = Ellipse(x, y, canvas.spread(2.3 if spindle else 2.6, 0.22), aspect, angle)
         if canvas.claim(shape, 1.05):
             draw_unstained(canvas, shape, canvas.spread(counterstain, 0.3))
+    for x, y, angle in _places(canvas, lumen < 0, angles, canvas.spread(900, 0.8), clustering=0):
+        wisp = Ellipse(x, y, canvas.spread(1.2, 0.35), 1 + rng.exponential(3), angle)
+        draw_debris(canvas, wisp, rng.choice([COUNTERSTAIN, NEUTRAL]), counterstain * rng.uniform(0.15, 0.6))
     for marker in markers:
         _draw_background_stain(canvas, marker, lumen < 0, epithelium, angles)
     return canvas.finished()
@@ -79,7 +89,7 @@ def _draw_stroma(canvas: Canvas, counterstain: float) -> np.ndarray:
     along, across = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
     straight = canvas.noise(rng.uniform(1.5, 8), rng.uniform(0.5, 1.3))
     fibres = cv2.remap(straight, along, across + 4 * canvas.noise(14), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
-    texture = 1 + rng.uniform(0.08, 0.4) * fibres + rng.uniform(0.05, 0.3) * canvas.noise(rng.uniform(2, 9))
+    texture = 1 + rng.uniform(0.08, 0.4) * fibres + rng.uniform(0.05, 0.35) * canvas.noise(rng.uniform(1.2, 7))
     clefts = soft_step(canvas.noise(rng.uniform(1.2, 3)) + 0.5 * fibres + rng.uniform(0.7, 3), 1)
     stroma = rng.uniform(0.12, 0.5) * counterstain * texture.clip(0) * clefts
     blue = rng.uniform(0, 0.6)
@@ -102,10 +112,8 @@ def _places(
 def _scatter_stained(
     canvas: Canvas, markers: list[Marker], allowed: np.ndarray, angles: np.ndarray, counterstain: float
 ) -> None:
-    if not markers:
-        return
     rng = canvas.rng
-    shares = rng.dirichlet([3 if marker.pattern == "granular" else 1.3 for marker in markers])
+    shares = rng.dirichlet([SCATTERED[marker.pattern] for marker in markers])
     membranous = [marker.stain for marker in markers if marker.pattern == "membrane"]
     for x, y, angle in _places(canvas, allowed, angles, canvas.spread(3000, 0.75), rng.uniform(0.3, 1.4)):
         stain, pattern, radius, strength = markers[rng.choice(len(markers), p=shares)]
@@ -113,6 +121,7 @@ def _scatter_stained(
         radius = canvas.spread(radius * 0.86, 0.27 if pattern == "granular" else 0.2) * (
             rng.uniform(0.4, 0.9) if rng.random() < 0.22 else 1
         )
+        radius *= rng.uniform(0.35, 1) if pattern == "cytoplasm" else 1
         aspect = 1 + rng.exponential(1.2 if pattern == "granular" else 0.6)
         shape = Ellipse(x, y, radius, min(aspect, 5), angle)
         if not canvas.claim(shape, 1 if pattern == "granular" else 0.82):
@@ -120,6 +129,8 @@ def _scatter_stained(
         nucleus = canvas.spread(counterstain * 1.1, 0.3)
         if pattern == "nuclear":
             draw_nuclear(canvas, shape, stain, strength, nucleus)
+        elif pattern == "cytoplasm":
+            draw_budding(canvas, shape, stain, strength, nucleus)
         elif pattern == "granular":
             draw_granular(canvas, shape, stain, strength, nucleus)
         else:
