@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from mihc_cli.inference.outlines import NOBODY, owners, star_outlines
-from mihc_cli.inference.peaks import find_peaks
+from mihc_cli.inference.outlines import NOBODY, inside_bits, owners, star_outlines
+from mihc_cli.inference.peaks import at_pixels, find_peaks
 from mihc_cli.inference.segments import trace_segments
 from mihc_cli.networks.cell_net import GRID, STRIDE, Heads, concentrations
 from mihc_cli.networks.device import best_device, fast_dtype
+from mihc_cli.networks.int8 import input_codes, quantised, runs_int8
 from mihc_cli.networks.model import Model
 from mihc_cli.objects.cells import AREA, CONFIDENCE, CellClass, Cells
 from mihc_cli.stains.optics import DARKEST
@@ -26,21 +27,30 @@ STAINED = 0.25  # concentration from which a pixel belongs to a stain's segment
 
 
 class Maps(NamedTuple):
-    """One tile's optical density (3, height, width) and network outputs, on the device."""
+    """One tile's uint8 pixels (height, width, 3), its glass colour and the network's outputs, on the device."""
 
-    density: Tensor
+    pixels: Tensor
+    white: Tensor
     heads: Heads
+
+
+def _density(pixels: Tensor, white: Tensor) -> Tensor:
+    return pixels.clamp(min=DARKEST).float().div_(white).log_().neg_()
 
 
 class Detector:
     stride = STRIDE
     halo = 64
 
-    def __init__(self, model: Model, device: torch.device | None = None) -> None:
+    def __init__(self, model: Model, device: torch.device | None = None, dtype: torch.dtype | None = None) -> None:
+        """`dtype` is what the network computes in; by default, the fastest that the device has."""
         self.model = model
         self.device = device or best_device()
-        self.dtype = fast_dtype(self.device)
-        self.network = model.network.folded().to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.dtype = dtype or (torch.uint8 if runs_int8(self.device) else fast_dtype(self.device))
+        if self.dtype == torch.uint8:
+            self.network = quantised(model.network, model.panel.densities())
+        else:
+            self.network = model.network.folded().to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.dye_densities = torch.from_numpy(model.panel.densities()).to(self.device)
         diameters = {stain.name: stain.cell_diameter_um for stain in model.panel.stains}
         sizes = [diameters.get(entry.stain or "", NUCLEUS_UM) for entry in model.info.classes]
@@ -50,20 +60,28 @@ class Detector:
     @torch.inference_mode()
     def maps(self, tiles: np.ndarray, white: Sequence[float]) -> list[Maps]:
         """Run the network on uint8 tiles (n, height, width, 3) whose glass has the colour `white`."""
-        pixels = torch.from_numpy(tiles).to(self.device).permute(0, 3, 1, 2).clamp(min=DARKEST).float()
-        density = pixels.div_(torch.tensor(white, device=self.device).float()[:, None, None]).log_().neg_()
-        heads = self.network(density.to(self.dtype))
-        return [Maps(density[n], Heads(*(head[n] for head in heads))) for n in range(len(tiles))]
+        tiles = np.ascontiguousarray(tiles)
+        pixels, glass = torch.from_numpy(tiles), torch.tensor(white, dtype=torch.float32, device=self.device)
+        if self.dtype == torch.uint8:
+            table = input_codes(_density(torch.arange(256)[None, :, None].expand(1, 256, 3), glass))
+            codes = cv2.LUT(tiles.reshape(-1, *tiles.shape[2:]), table.contiguous().numpy()).reshape(tiles.shape)
+            heads = self.network.from_contrast(torch.from_numpy(codes).permute(0, 3, 1, 2))
+        else:
+            is_cuda = self.device.type == "cuda"
+            pixels = pixels.pin_memory().to(self.device, non_blocking=True) if is_cuda else pixels.to(self.device)
+            heads = self.network(_density(pixels, glass).permute(0, 3, 1, 2).to(self.dtype))
+        return [Maps(pixels[n], glass, Heads(*(head[n] for head in heads))) for n in range(len(tiles))]
 
     @torch.inference_mode()
     def cells(self, maps: Maps, core: Box, mpp: float) -> Cells:
         """Return the cells whose centre is in `core` (x0, y0, x1, y1), in the tile's pixels of `mpp` µm."""
         heads = maps.heads
         peaks = find_peaks(heads.centre, heads.classes, self.thresholds, self.spacings)
-        owner = owners(peaks.xy, heads.offset, heads.inside)
+        inside = inside_bits(heads.inside)
+        owner = owners(peaks.xy, heads.offset, inside)
         low, high = torch.tensor(core, device=self.device).view(2, 2)
         rows = ((peaks.xy * GRID >= low) & (peaks.xy * GRID < high)).all(dim=1).nonzero()[:, 0]
-        outlines = shapely.polygons(star_outlines(peaks.xy, rows, owner, heads.inside).cpu().double().numpy())
+        outlines = shapely.polygons(star_outlines(peaks.xy, rows, owner, inside).cpu().double().numpy())
         means = self._means(maps, owner, len(peaks.xy))[rows].cpu().numpy()
         measurements = {
             CONFIDENCE: peaks.confidence[rows].cpu().numpy(),
@@ -73,18 +91,23 @@ class Detector:
         return Cells(self.model.classes, outlines, peaks.class_index[rows].cpu().numpy(), measurements)
 
     def _means(self, maps: Maps, owner: Tensor, count: int) -> Tensor:
-        owned = owner != NOBODY
-        shares = maps.heads.shares.permute(1, 2, 0)[owned].float().softmax(dim=1)
-        density = functional.avg_pool2d(maps.density[None], GRID)[0].permute(1, 2, 0)[owned]
-        amounts = concentrations(shares[..., None, None], density[..., None, None], self.dye_densities)[..., 0, 0]
-        totals = amounts.new_zeros(count, amounts.shape[1]).index_add_(0, owner[owned], amounts)
-        return totals / torch.bincount(owner[owned], minlength=count).clamp(min=1)[:, None]
+        y, x = (owner != NOBODY).nonzero().T
+        cells = owner[y, x]
+        shares = at_pixels(maps.heads.shares, y * owner.shape[1] + x).T.contiguous().float().softmax(dim=0)
+        # An output pixel lies over GRID runs of GRID image pixels.
+        runs = (y * GRID + torch.arange(GRID, device=self.device)[:, None]) * owner.shape[1] + x
+        pixels = maps.pixels.reshape(-1, GRID * 3).index_select(0, runs.flatten()).view(GRID, -1, GRID * 3)
+        density = _density(pixels.transpose(1, 2).reshape(GRID * GRID, 3, -1), maps.white[:, None]).mean(dim=0)
+        amounts = concentrations(shares[None, :, None], density[None, :, None], self.dye_densities)[0, :, 0]
+        totals = amounts.new_zeros(len(amounts), count).index_add_(1, cells, amounts)
+        return (totals / torch.bincount(cells, minlength=count).clamp(min=1)).T
 
     @torch.inference_mode()
     def concentrations(self, maps: Maps) -> Tensor:
         """Return (dyes, height, width), in the order of `panel.dyes`; 1 is the panel's colour."""
-        shares = maps.heads.shares.float().softmax(dim=0)
-        return concentrations(shares[None], maps.density[None], self.dye_densities)[0]
+        shares = maps.heads.shares.contiguous().float().softmax(dim=0)
+        density = _density(maps.pixels.permute(2, 0, 1).contiguous(), maps.white[:, None, None])
+        return concentrations(shares[None], density[None], self.dye_densities)[0]
 
     def segmentation(self, maps: Maps) -> Tensor:
         """Return each pixel's strongest stain as uint8, counted from 1, or 0 where none is strong enough."""

@@ -34,20 +34,25 @@ def flat_index(xy: Tensor, shape: torch.Size) -> Tensor:
     return xy[..., 1].clamp(0, height - 1) * width + xy[..., 0].clamp(0, width - 1)
 
 
+def at_pixels(channels: Tensor, flat: Tensor) -> Tensor:
+    """Gather (*flat.shape, channels) from maps (channels, height, width)."""
+    return channels.permute(1, 2, 0).flatten(0, 1).index_select(0, flat.flatten()).view(*flat.shape, len(channels))
+
+
 def find_peaks(centre: Tensor, classes: Tensor, thresholds: Tensor, spacings: Tensor) -> Peaks:
     """Take logits (1 or classes, height, width), and per class the least confidence and the least spacing."""
-    classes = classes.permute(1, 2, 0).flatten(0, 1)
-    heat = centre[0].float().sigmoid().contiguous()
+    heat = centre[0].contiguous().float().sigmoid()
     # Doubt about the class leaves a valley between touching cells of two classes.
     warm = (heat.view(-1) > LEAST_HEAT).nonzero()[:, 0]
-    heat.view(-1)[warm] *= classes[warm].float().softmax(dim=1).amax(dim=1)
+    heat.view(-1)[warm] *= at_pixels(classes, warm).T.contiguous().float().softmax(dim=0).amax(dim=0)
     heat = _smoothed(heat)
-    xy = (heat > LEAST_HEAT).nonzero().flip(1)
-    for radius in (1, 2.3):  # the cheap test first leaves few candidates for the wide one
-        around = flat_index(xy[:, None] + disc(radius, xy.device), heat.shape)
-        xy = xy[heat.take(flat_index(xy, heat.shape)) >= heat.take(around).amax(dim=1)]
+    padded = functional.pad(heat, (1, 1, 1, 1))
+    beside = padded[:-2, 1:-1].maximum(padded[2:, 1:-1]).maximum(padded[1:-1, :-2]).maximum(padded[1:-1, 2:])
+    xy = ((heat > LEAST_HEAT) & (heat >= beside)).nonzero().flip(1)  # leaves few candidates for the wide test
+    around = flat_index(xy[:, None] + disc(2.3, xy.device), heat.shape)
+    xy = xy[heat.take(flat_index(xy, heat.shape)) >= heat.take(around).amax(dim=1)]
     around = flat_index(xy[:, None] + disc(1.5, xy.device), heat.shape)
-    chances = classes[around].float().softmax(dim=-1).mean(dim=1)
+    chances = at_pixels(classes, around).float().softmax(dim=-1).mean(dim=1)
     class_index = chances.argmax(dim=1)
     peaks = Peaks(xy, class_index, heat.take(flat_index(xy, heat.shape)))
     return _spaced(peaks.where(peaks.confidence >= thresholds[class_index]), spacings)
