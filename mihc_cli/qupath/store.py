@@ -80,6 +80,8 @@ def store_cells(
             yield geojson.encode_cells(cells, [f"{starts[index]}{serial:08x}" for serial, index in numbered])
             counts.update(cells.counts())
 
+    for left_by_a_kill in path.parent.glob(f".*.{path.name}"):
+        left_by_a_kill.unlink()
     geojson.write_encoded(path, blocks(), {"version": VERSION, "tag": ID_TAGS[kind], "runs": runs})
     return dict(counts)
 

@@ -12,30 +12,23 @@ import qupath.lib.scripting.QP
 import java.nio.file.Files
 import java.nio.file.Path
 
-/**
- * Runs the mihc command on what is on screen, and imports what it makes. It needs no GUI:
- * Menu overrides the protected methods. Interrupting the thread cancels a command.
- */
+/** Runs the mihc command on what is on screen, and imports what it makes. Interrupting the thread cancels. */
 class Bridge {
     private static final int SCREEN_VERSION = 1
     private static final String SELECTION_CLASS = 'mihc selection'
     private static final List<String> PROJECT_COMMANDS = ['train', 'prefill', 'annotateProject', 'importResults']
 
     String executable
-    Project project
-    ImageData current
+    Host host
     /** Passed on to `mihc train` and `mihc annotate`. */
     List<String> options = []
-    /** Takes each line of output, on any thread. */
-    Closure log
 
     /** The entry point of the installed scripts. Under Run for project, a project-wide command runs once. */
     static void runScript(Script script, String command, String executable) {
         if (command in PROJECT_COMMANDS && !script.getProperty('qupath.script.batchLast'))
             return
-        def bridge = new Bridge(executable: executable, project: QP.getProject(), current: QP.getCurrentImageData(),
-                options: script.getProperty('args') as List ?: [], log: { script.println(it) })
-        bridge."$command"()
+        def host = new Host(project: QP.getProject(), current: QP.getCurrentImageData(), log: { script.println(it) })
+        new Bridge(executable: executable, host: host, options: script.getProperty('args') as List ?: [])."$command"()
     }
 
     void train() { launch(['train'] + options) }
@@ -47,46 +40,37 @@ class Bridge {
     void annotateImage() { launch(['annotate'] + options, openImage()) }
 
     void annotateSelection() {
-        List outlines = onUiThread {
+        List outlines = host.onUiThread {
             openImage().hierarchy.selectionModel.selectedObjects
                     .findAll { (it.isAnnotation() || it.isTMACore()) && it.getROI().isArea() }*.getROI()
         }
         if (!outlines)
             throw new MihcException('Select one or more areas or TMA cores first.')
         def selection = outlines.collect { PathObjects.createAnnotationObject(it, PathClass.fromString(SELECTION_CLASS)) }
-        launch(['annotate', '--within', SELECTION_CLASS] + options, current, selection)
+        launch(['annotate', '--within', SELECTION_CLASS] + options, host.current, selection)
     }
 
     void importResults() { launch(['sync']) }
 
     void markReviewed() {
-        int count = onUiThread { Drafts.markReviewed(openImage().hierarchy) }
-        log.call("Marked $count drafted region${count == 1 ? '' : 's'} as reviewed.")
+        int count = host.onUiThread { Drafts.markReviewed(openImage().hierarchy) }
+        host.log.call("Marked $count drafted region${count == 1 ? '' : 's'} as reviewed.")
     }
 
-    protected List<ImageData> openImages() {
-        return current && openProject().getEntry(current) ? [current] : []
-    }
-
-    protected Object onUiThread(Closure work) {
-        return work()
-    }
-
-    protected void addClasses(List<PathClass> classes) {
-        if (project.setPathClasses((project.pathClasses + classes).unique()))
-            project.syncChanges()
-    }
-
-    private Project openProject() {
-        if (project?.path == null)
+    private Project getProject() {
+        if (host.project?.path == null)
             throw new MihcException('Open a project first.')
-        return project
+        return host.project
+    }
+
+    private List<ImageData> openImages() {
+        return host.images().findAll { it != null && project.getEntry(it) != null }
     }
 
     private ImageData openImage() {
-        if (current == null || openProject().getEntry(current) == null)
+        if (host.current == null || project.getEntry(host.current) == null)
             throw new MihcException('Open an image of the project first.')
-        return current
+        return host.current
     }
 
     private String entryId(ImageData image) {
@@ -94,11 +78,11 @@ class Bridge {
     }
 
     private void launch(List<String> arguments, ImageData only = null, List extraAnnotations = []) {
-        List<String> command = [executable, *arguments, openProject().path.toAbsolutePath()]*.toString()
+        List<String> command = [executable, *arguments, project.path.toAbsolutePath()]*.toString()
         Path folder = Files.createTempDirectory('mihc')
         try {
             Path importList = Files.createFile(folder.resolve('import.txt'))
-            JsonObject screen = onUiThread { describeScreen(importList, only, extraAnnotations) }
+            JsonObject screen = host.onUiThread { describeScreen(importList, only, extraAnnotations) }
             String error = execute(command, Files.writeString(folder.resolve('screen.json'), screen.toString()))
             // One bad slide makes the command fail, and the others' results are still good.
             importAll(Files.readAllLines(importList), error ? [error] : [])
@@ -139,7 +123,7 @@ class Bridge {
             Thread reader = Thread.startDaemon {
                 process.inputStream.eachLine('UTF-8') { String line ->
                     lines << line
-                    log.call(line)
+                    host.log.call(line)
                 }
             }
             int status = process.waitFor()
@@ -153,14 +137,14 @@ class Bridge {
     }
 
     private void importAll(List<String> entryIds, List<String> problems = []) {
-        for (entry in openProject().imageList.findAll { it.getID() in entryIds }) {
+        for (entry in project.imageList.findAll { it.getID() in entryIds }) {
             if (Thread.interrupted())
                 throw new InterruptedException()
             try {
                 Report report = importInto(entry)
-                onUiThread { addClasses(report.classes.collect { name, color -> PathClass.fromString(name, color) }) }
+                host.onUiThread { host.addClasses(report.classes.collect { name, color -> PathClass.fromString(name, color) }) }
                 if (report.remarks)
-                    log.call("$entry.imageName: ${report.remarks.join(', ')}")
+                    host.log.call("$entry.imageName: ${report.remarks.join(', ')}")
             } catch (MihcException error) {
                 problems << error.message
             }
@@ -171,10 +155,10 @@ class Bridge {
 
     private Report importInto(entry) {
         Path results = project.path.resolveSibling('mihc').resolve('results').resolve(entry.getID())
-        ImageData image = onUiThread { openImages().find { entryId(it) == entry.getID() } }
+        ImageData image = host.onUiThread { openImages().find { entryId(it) == entry.getID() } }
         if (image == null)
             return new FileMerge(new DataFile(entry.entryPath.resolve('data.qpdata'), entry.serverBuilder), results).run()
         def waiting = new Import(image, results)
-        return onUiThread { waiting.apply() }
+        return host.onUiThread { waiting.apply() }
     }
 }

@@ -18,8 +18,8 @@ import java.util.concurrent.Callable
 import java.util.concurrent.ExecutionException
 import java.util.concurrent.FutureTask
 
-/** Extensions > mihc: a Bridge with a window for progress. Everything that needs QuPath's GUI is in this file. */
-class Menu extends Bridge {
+/** Extensions > mihc: the commands, with a window for progress. Everything that needs QuPath's GUI is in this file. */
+class Menu extends Host {
     private static final String FROM_DOTS = 'Work it out from my dots'
     private static final Map<String, String> COMMANDS = [
             'Prefill'           : 'prefill',
@@ -32,14 +32,15 @@ class Menu extends Bridge {
     ]
 
     QuPathGUI gui
+    List<String> options = []
 
     static void install(String executable, List<String> panels) {
         QuPathGUI gui = QuPathGUI.getInstance()
         COMMANDS.each { String title, String command ->
             gui.installCommand('Extensions>mihc>' + title, {
-                def menu = new Menu(gui: gui, executable: executable, project: gui.project, current: gui.imageData)
+                def menu = new Menu(gui: gui, project: gui.project, current: gui.imageData)
                 if (command in ['markReviewed', 'importResults'] || menu.choosePanel(panels))
-                    menu.start(title, command)
+                    menu.start(title, command, new Bridge(executable: executable, host: menu, options: menu.options))
             } as Runnable)
         }
     }
@@ -53,11 +54,11 @@ class Menu extends Bridge {
         return choice != null
     }
 
-    void start(String title, String command) {
-        def bar = new ProgressBar(maxWidth: Double.MAX_VALUE)
-        def text = new TextArea(editable: false, wrapText: true, style: '-fx-font-family: monospace')
+    void start(String title, String command, Bridge bridge) {
+        def bar = new ProgressBar(maxWidth: Double.MAX_VALUE, minHeight: ProgressBar.USE_PREF_SIZE)
+        def text = new TextArea(editable: false, wrapText: true, prefColumnCount: 80, prefRowCount: 16, style: '-fx-font-family: monospace')
         VBox.setVgrow(text, Priority.ALWAYS)
-        def window = new Dialog(title: 'mihc: ' + title, resizable: true)
+        def window = new Dialog(title: 'mihc: ' + title, headerText: 'Starting', resizable: true)
         window.initOwner(gui.stage)
         window.initModality(Modality.NONE)
         window.dialogPane.content = new VBox(8, bar, text)
@@ -76,7 +77,7 @@ class Menu extends Bridge {
         }
         Thread worker = Thread.startDaemon('mihc') {
             try {
-                this."$command"()
+                bridge."$command"()
                 Platform.runLater {
                     window.headerText = 'Finished'
                     bar.progress = 1
@@ -98,12 +99,12 @@ class Menu extends Bridge {
     }
 
     @Override
-    protected List<ImageData> openImages() {
-        return gui.allViewers*.imageData.findAll { it != null && project?.getEntry(it) != null }
+    List<ImageData> images() {
+        return gui.allViewers*.imageData
     }
 
     @Override
-    protected Object onUiThread(Closure work) {
+    Object onUiThread(Closure work) {
         def task = new FutureTask(work as Callable)
         Platform.runLater(task)
         try {
@@ -114,10 +115,9 @@ class Menu extends Bridge {
     }
 
     @Override
-    protected void addClasses(List<PathClass> classes) {
-        if (gui.project.is(project))
+    void addClasses(List<PathClass> classes) {
+        // The user may have opened another project meanwhile.
+        if (gui.project?.path == project.path)
             gui.availablePathClasses.addAll(classes - gui.availablePathClasses)
-        else
-            super.addClasses(classes)
     }
 }

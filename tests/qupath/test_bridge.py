@@ -95,7 +95,8 @@ def test_run_for_project_trains_once_and_annotates_each_image(qupath, project, s
 def test_cancelling_stops_the_command(qupath, project, stand_in):
     program = stand_in("print(os.getpid()); time.sleep(600)")
     code = """def lines = new java.util.concurrent.LinkedBlockingQueue()
-        def bridge = new mihc.Bridge(executable: program, project: project, current: image, log: { lines << it })
+        def host = new mihc.Host(project: project, current: image, log: { lines << it })
+        def bridge = new mihc.Bridge(executable: program, host: host)
         def thread = Thread.start { try { bridge.train() } catch (InterruptedException error) { lines << 'cancelled' } }
         def process = ProcessHandle.of(lines.take() as long).get()
         thread.interrupt()
