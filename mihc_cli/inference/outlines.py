@@ -69,4 +69,5 @@ def star_outlines(centres: Tensor, rows: Tensor, owner: Tensor, inside: Tensor) 
     radii = (steps[last] + steps[(last + 1).clamp(max=len(STEPS) - 1)]) / 2
     # Only shrinking removes spikes without pushing an outline into its neighbour.
     radii = torch.minimum(radii, (radii.roll(1, dims=1) + 2 * radii + radii.roll(-1, dims=1)) / 4)
-    return (centres[rows, None] + 0.5) * GRID + radii[..., None] * directions
+    # Float32 holds 64ths exactly anywhere in a tile, so an outline does not depend on where its tile begins.
+    return (centres[rows, None] + 0.5) * GRID + (radii[..., None] * directions * 64).round() / 64
