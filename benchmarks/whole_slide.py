@@ -44,6 +44,7 @@ MOST_GIGABYTES = 2.0
 MOST_MEMORY_GROWTH = 1.2
 MOST_TIME_GROWTH = 1.1
 LEAST_GPU_MM2_PER_SECOND = 20
+MOST_GPU_TRAINING_SECONDS = 30
 STAGES = {
     "Reading and resampling": "mihc_cli.slides.slide.Slide.read",
     "The network": "mihc_cli.inference.detector.Detector.maps",
@@ -172,6 +173,10 @@ def main(work: Path, fields: Path | None = None, gigapixels: float = 1.0, build_
         return
     with tempfile.TemporaryDirectory(dir=work) as folder:
         targets = measure(large, small, Path(folder).absolute())
+        if fields and best_device().type == "cuda":
+            training = timed_command(0, "train", fields / "train", "--mpp", MPP, "--out", Path(folder) / "model")
+            print(f"train: {training.seconds:.1f} s")
+            targets[f"training in under {MOST_GPU_TRAINING_SECONDS} s"] = training.seconds < MOST_GPU_TRAINING_SECONDS
     for target, is_met in targets.items():
         print(f"{'Met' if is_met else 'MISSED'}: {target}")
     sys.exit(not all(targets.values()))
@@ -203,7 +208,7 @@ def measure(large: Path, small: Path, out: Path) -> dict[str, bool]:
     else:
         print("annotate project.qpproj: not run, as QuPath was not found")
     print_run("unmix --out, a tenth of the size", timed_command(small_mm2, "unmix", small, "--out", out), paper)
-    for stage, share in stage_shares(small, out / "stages").items():
+    for stage, share in stage_shares(large, out / "stages").items():
         print(f"{share:4.0%} {stage}")
     return targets
 

@@ -1,8 +1,9 @@
 """Where tiles are worked on: threads of this process, or a Dask cluster."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -19,6 +20,10 @@ GPU_BYTES_PER_PIXEL = 200
 MOST_GPU_PIXELS = 16_000_000  # a larger batch is no quicker, and leaves the GPU idle while it is read
 
 
+class ClusterLostError(MihcError):
+    """No further slide can be done."""
+
+
 class Pending(Protocol):
     def result(self) -> list[Arrays]: ...
 
@@ -27,11 +32,15 @@ class Pending(Protocol):
 
 @dataclass(frozen=True)
 class Pool:
-    """`start` takes a slide's worker and returns the function that queues a batch for it."""
+    """`start` takes a slide's worker and returns the function that queues a batch for it.
+
+    Inside `watched`, failures of the pool itself become MihcErrors.
+    """
 
     start: Callable[[TileWorker], Callable[[list[Box]], Pending]]
     threads: Callable[[], int]
     batch_pixels: int
+    watched: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 def open_pool(scheduler: str | None, progress: Progress) -> AbstractContextManager[Pool]:
@@ -79,10 +88,23 @@ def _cluster_pool(scheduler: str, progress: Progress) -> Iterator[Pool]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise MihcError("--scheduler needs Dask: install mihc[cluster].") from None
+    for name in ("distributed.client", "distributed.batched"):  # they log tracebacks for what we report in a line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MihcError(f"No Dask scheduler answers at {scheduler}.") from error
+
+    @contextmanager
+    def watched() -> Iterator[None]:
+        try:
+            yield
+        except KilledWorker as error:
+            raise MihcError("Workers keep dying on this slide. Their logs may say why.") from error
+        except Exception as error:
+            if isinstance(error, OSError | CancelledError) or client.status != "running":
+                raise ClusterLostError(f"The scheduler at {scheduler} went away. Run this again to resume.") from error
+            raise
 
     def start(worker: TileWorker) -> Callable[[list[Box]], Pending]:
         # A task rather than scattered data, so that the scheduler can remake it when its holder dies.
@@ -90,10 +112,8 @@ def _cluster_pool(scheduler: str, progress: Progress) -> Iterator[Pool]:
         return partial(client.submit, TileWorker.work, shared, pure=False)
 
     with client:
-        if not client.nthreads():
-            progress.note(f"Waiting for a worker to join {scheduler}")
-        try:
+        with watched():
+            if not client.nthreads():
+                progress.note(f"Waiting for a worker to join {scheduler}")
             batch_pixels = client.submit(_worker_batch_pixels, pure=False).result()
-            yield Pool(start, lambda: max(1, sum(client.nthreads().values())), batch_pixels)
-        except (CancelledError, KilledWorker) as error:
-            raise MihcError("The scheduler went away, or its workers keep dying. Run this again to resume.") from error
+        yield Pool(start, lambda: max(1, sum(client.nthreads().values())), batch_pixels, watched)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import groupby, islice
 
 from mihc_cli.inference.checkpoint import Checkpoint
@@ -43,9 +44,10 @@ def _batches(cores: list[Box], pixels: int) -> Iterator[list[Box]]:
 
 
 def _computed(worker: TileWorker, cores: list[Box], pool: Pool) -> Iterator[Arrays]:
-    submit, batches = pool.start(worker), _batches(cores, pool.batch_pixels)
     queued: deque[Pending] = deque()
-    try:
+    with pool.watched(), ExitStack() as on_exit:
+        on_exit.callback(lambda: [pending.cancel() for pending in queued])
+        submit, batches = pool.start(worker), _batches(cores, pool.batch_pixels)
         while True:
             # The queue is short so that memory does not grow with the slide when writing is the slow step.
             room = max(0, BATCHES_PER_THREAD * pool.threads() - len(queued))
@@ -53,6 +55,3 @@ def _computed(worker: TileWorker, cores: list[Box], pool: Pool) -> Iterator[Arra
             if not queued:
                 return
             yield from queued.popleft().result()
-    finally:
-        for pending in queued:
-            pending.cancel()

@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.errors import MihcError
 from mihc_cli.inference.checkpoint import Checkpoint, file_stamp, recipe_key
-from mihc_cli.inference.pools import Pool, open_pool
+from mihc_cli.inference.pools import ClusterLostError, Pool, open_pool
 from mihc_cli.inference.tile_run import run_tiles
 from mihc_cli.inference.tile_worker import Arrays, Product, TileWorker
 from mihc_cli.networks.model import Model
@@ -101,6 +101,8 @@ def run_cohort(
                 result.done.append(finish(SlideJob(image, slide, model[0], *areas, pool, progress, label)))
             except (NotBrightfieldError, NothingWithinError) as error:
                 result.skipped.append(str(error))
+            except ClusterLostError:
+                raise
             except (MihcError, OSError) as error:
                 result.failed.append(str(error) if image.name in str(error) else f"{image.name}: {error}")
     return result
