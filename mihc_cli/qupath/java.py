@@ -47,6 +47,8 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
+            # In the C locale of cluster jobs Python turns to UTF-8, while Java cannot open a path with an accent.
+            env=os.environ | ({"LC_ALL": "C.UTF-8"} if sys.flags.utf8_mode and sys.platform == "linux" else {}),
         )
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:

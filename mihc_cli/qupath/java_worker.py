@@ -64,7 +64,8 @@ class QuPath:
             if error.getClass().getSimpleName() == "MihcException":
                 return {"error": str(error.getMessage())}
             cause = " ".join(str(error.toString()).split())
-            return {"error": f"QuPath {self.version()} failed ({cause}). mihc works with QuPath 0.5 to 0.7."}
+            fix = "Use QuPath 0.5 to 0.7, or set PAQUO_QUPATH_DIR=none to work without it."
+            return {"error": f"QuPath {self.version()} failed ({cause}). {fix}"}
 
 
 def _forward_input(requests: SimpleQueue[str]) -> None:

@@ -31,6 +31,7 @@ class Entry:
     name: str
     metadata: dict[str, str]
     project_path: Path
+    project_created: int
     builder: Builder = field(repr=False)
     stored_project_uri: str | None = field(repr=False)
     on_screen: dict[str, Any] | None = field(repr=False)
@@ -41,7 +42,8 @@ class Entry:
 
     @property
     def results_folder(self) -> Path:
-        return self.project_path.parent / "mihc" / "results" / str(self.id)
+        """Ids start again in each project, and `mihc/` may have been copied from another for its model."""
+        return self.project_path.parent / "mihc" / "results" / str(self.project_created) / str(self.id)
 
     @property
     def image_type(self) -> str | None:
@@ -128,8 +130,8 @@ def called_from_qupath() -> bool:
 
 def ask_qupath_to_import(entry: Entry) -> None:
     """Name an image to the script that called us. It reads the list when we exit."""
-    with Path(_screen()["importList"]).open("a") as file:
-        print(entry.id, file=file)
+    with Path(_screen()["importList"]).open("a", encoding="utf-8") as file:
+        print(entry.results_folder, file=file)
 
 
 def find_project(path: Path) -> Path | None:
@@ -151,7 +153,7 @@ def open_project(path: Path) -> Project:
     try:
         stored = json.loads(found.read_bytes())
         entries = [
-            _entry(record, found, stored.get("uri"), screen["images"].get(str(record["entryID"])))
+            _entry(record, found, stored, screen["images"].get(str(record["entryID"])))
             for record in stored.get("images", [])
             if screen.get("only") in (None, str(record["entryID"]))
         ]
@@ -171,13 +173,14 @@ def _screen() -> dict[str, Any]:
     return screen
 
 
-def _entry(record: dict[str, Any], path: Path, stored_uri: str | None, on_screen: dict[str, Any] | None) -> Entry:
+def _entry(record: dict[str, Any], path: Path, stored: dict[str, Any], on_screen: dict[str, Any] | None) -> Entry:
     return Entry(
         id=int(record["entryID"]),
         name=record.get("imageName") or f"Image {record['entryID']}",
         metadata=record.get("metadata") or {},
         project_path=path,
+        project_created=int(stored.get("createTimestamp", 0)),
         builder=(on_screen or record)["serverBuilder"],
-        stored_project_uri=stored_uri,
+        stored_project_uri=stored.get("uri"),
         on_screen=on_screen,
     )

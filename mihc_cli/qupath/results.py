@@ -39,10 +39,6 @@ class Delivery:
     remarks: tuple[str, ...] = ()
 
     @property
-    def merged(self) -> bool:
-        return self.outcome in ("merged", "unchanged")
-
-    @property
     def message(self) -> str:
         return ADVICE[self.outcome]
 

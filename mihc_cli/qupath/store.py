@@ -1,4 +1,4 @@
-"""The results kept in `mihc/results/<entry id>/`, which `qupath_scripts/mihc` merges into QuPath.
+"""The results kept in an entry's folder under `mihc/results/`, which `qupath_scripts/mihc` merges into QuPath.
 
 Each file holds all current results of its kind, and lists the runs that made them. An image's root object lists the
 runs that it has received, so what is waiting follows from the two, whoever saved the image last.

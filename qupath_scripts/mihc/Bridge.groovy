@@ -85,7 +85,7 @@ class Bridge {
             JsonObject screen = host.onUiThread { describeScreen(importList, only, extraAnnotations) }
             String error = execute(command, Files.writeString(folder.resolve('screen.json'), screen.toString()))
             // One bad slide makes the command fail, and the others' results are still good.
-            importAll(Files.readAllLines(importList), error ? [error] : [])
+            importAll(Files.readAllLines(importList).collect { Path.of(it) }, error ? [error] : [])
         } finally {
             folder.toFile().deleteDir()
         }
@@ -136,12 +136,16 @@ class Bridge {
         }
     }
 
-    private void importAll(List<String> entryIds, List<String> problems = []) {
-        for (entry in project.imageList.findAll { it.getID() in entryIds }) {
+    /** Each folder of results is named by its entry's id. */
+    private void importAll(List<Path> folders, List<String> problems) {
+        for (entry in project.imageList) {
+            Path results = folders.find { it.fileName.toString() == entry.getID() }
+            if (results == null)
+                continue
             if (Thread.interrupted())
                 throw new InterruptedException()
             try {
-                Report report = importInto(entry)
+                Report report = importInto(entry, results)
                 host.onUiThread { host.addClasses(report.classes.collect { name, color -> PathClass.fromString(name, color) }) }
                 if (report.remarks)
                     host.log.call("$entry.imageName: ${report.remarks.join(', ')}")
@@ -153,8 +157,7 @@ class Bridge {
             throw new MihcException(problems.join('\n'))
     }
 
-    private Report importInto(entry) {
-        Path results = project.path.resolveSibling('mihc').resolve('results').resolve(entry.getID())
+    private Report importInto(entry, Path results) {
         ImageData image = host.onUiThread { openImages().find { entryId(it) == entry.getID() } }
         if (image == null)
             return new FileMerge(new DataFile(entry.entryPath.resolve('data.qpdata'), entry.serverBuilder), results).run()

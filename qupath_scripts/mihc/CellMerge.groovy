@@ -21,7 +21,7 @@ class CellMerge {
         List<Footprint> staying = []
         int edited = 0
         for (PathObject object : hierarchy.getFlattenedObjectList(null)) {
-            if ((object.isAnnotation() || object.isTMACore()) && object.getROI().isArea())
+            if (isParent(object))
                 parents.add(object)
             if (!CellId.hasTag(object, tag))
                 continue
@@ -53,6 +53,11 @@ class CellMerge {
         report.count(outdated.size(), 'earlier detection', 'replaced')
         report.count(edited, 'detection', 'that you edited or locked kept')
         report.count(found.size() - notDeleted.size(), 'detection', 'that you deleted left out')
+    }
+
+    /** Not a draft: deleting one together with its dots would delete the cells there for good. */
+    private static boolean isParent(PathObject object) {
+        return (object.isAnnotation() || object.isTMACore()) && object.getROI().isArea() && !Drafts.isDraft(object)
     }
 
     private static boolean isEdited(PathObject cell) {

@@ -25,6 +25,10 @@ class Drafts {
         report.count(dotted.size(), 'drafted region', 'left out because you have placed dots there')
     }
 
+    static boolean isDraft(PathObject annotation) {
+        return annotation.pathClass?.toString() == DRAFT
+    }
+
     private static boolean isDots(PathObject annotation) {
         String label = annotation.pathClass?.toString() ?: annotation.name
         return annotation.getROI().isPoint() && label && !label.endsWith('*')
@@ -34,7 +38,7 @@ class Drafts {
     static int markReviewed(PathObjectHierarchy hierarchy) {
         def selected = hierarchy.selectionModel.selectedObjects
         Set<String> ids = selected.collect { it.getID().toString() } + selected.collect { it.metadata[REGION_ID_KEY] }
-        def drafts = hierarchy.annotationObjects.findAll { it.pathClass?.toString() == DRAFT && it.getID().toString() in ids }
+        def drafts = hierarchy.annotationObjects.findAll { isDraft(it) && it.getID().toString() in ids }
         if (!drafts)
             throw new MihcException("Select the $DRAFT region that you have corrected, or its dots, and try again.")
         drafts.each { it.setPathClass(PathClass.StandardPathClasses.REGION) }

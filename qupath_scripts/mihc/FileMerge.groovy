@@ -63,13 +63,15 @@ class FileMerge {
         verify(written)
 
         boolean existed = Files.exists(snapshot)
-        if (existed && Files.getFileStore(path).supportsFileAttributeView('posix'))
-            Files.setPosixFilePermissions(merged, Files.getPosixFilePermissions(snapshot))
         String stamp = stamp()
         if (Files.exists(path) != existed || existed && Files.mismatch(path, snapshot) >= 0)
             return null
-        if (existed)
+        if (existed) {
+            if (path.fileSystem.supportedFileAttributeViews().contains('posix') &&
+                    Files.getPosixFilePermissions(merged) != Files.getPosixFilePermissions(path))
+                Files.setPosixFilePermissions(merged, Files.getPosixFilePermissions(path))
             Files.move(snapshot, results.resolve('previous.qpdata'), REPLACE_EXISTING)
+        }
         // Comparing a large file takes long enough for another save to begin.
         if (stamp != this.stamp())
             return null

@@ -14,6 +14,7 @@ from qupath.support import (
     copy_project,
     draft_at,
     in_qupath,
+    mihc,
     objects_in,
     ours,
     qupath_files,
@@ -168,6 +169,15 @@ def test_runs_made_without_qupath_arrive_together(project, monkeypatch):
     assert set(ours(objects_in(project))) == {*ROW[:3], *SHIFTED_ROW[3:]}
 
 
+def test_sync_from_the_command_line_in_the_c_locale(project, monkeypatch):
+    store.store_cells(project.entries[1], [cells_at(ROW)], "cells", None, {})
+    with monkeypatch.context() as cluster_job:
+        cluster_job.setenv("LC_ALL", "C")
+        result = mihc("sync", project.path)
+    assert "côlon 02.tif: 8 detections added" in result.stdout
+    assert "Import results" in result.stdout
+
+
 def test_results_dragged_into_qupath_by_hand_are_not_doubled(project, monkeypatch):
     with monkeypatch.context() as elsewhere:
         elsewhere.setenv("PAQUO_QUPATH_DIR", "none")
@@ -225,7 +235,9 @@ def test_drafts_only_add_and_a_deleted_one_stays_deleted(project):
     listed = json.loads((project.folder / "classifiers" / "classes.json").read_bytes())["pathClasses"]
     assert [each["name"] for each in listed[-3:]] == ["Draft*", "B cell", "Region*"]
 
+    send(project, cells_at([(286, 26)]))
     in_qupath(project, "hierarchy.removeObjects(ofClass('Draft*'), false)")
+    assert set(ours(objects_in(project))) == {(286, 26)}
     add_drafts(project, entry, second)
     sync(project.path)
     assert [each.id for each in entry.annotations() if each.class_name == "Draft*"] == [second[0].id]

@@ -90,7 +90,7 @@ def test_the_readers_agree_among_detections(qupath, project):
     in_qupath(
         project,
         """at(100, 300).addChildObject(annotate(ROIs.createPointsROI(100, 300, plane), 'Inside a cell'))
-        at(150, 300).name = 'named'; at(160, 300).resetPathClass(); at(170, 300).metadata.note = 'mine'
+        at(150, 300).name = 'named'; at(160, 300).resetPathClass(); at(170, 300).setColor(1, 2, 3)
         at(200, 320).setPathClass(PathClass.fromString('From a cell'))
         annotate(at(300, 340).getROI(), 'From a cell')
         annotate(ROIs.createPolygonROI([0, 9, 0, 9] as double[], [0, 9, 9, 0] as double[], plane), 'Crossed')""",

@@ -1,5 +1,7 @@
 """Results that wait in mihc/ because QuPath is absent."""
 
+import shutil
+
 import numpy as np
 import pytest
 import shapely
@@ -66,3 +68,10 @@ def test_results_that_cannot_be_understood_are_refused(project, old, new, messag
     path.write_bytes(path.read_bytes().replace(old, new, 1))
     with pytest.raises(MihcError, match=message):
         store.is_waiting(project.entries[0])
+
+
+def test_results_copied_from_another_project_are_not_taken_for_this_ones(project, tmp_path):
+    send(project, cells_at(GRID))
+    other = copy_project(tmp_path / "other", "0.7.0")
+    shutil.copytree(project.mihc_folder, other.mihc_folder)
+    assert not any(map(store.is_waiting, other.entries))
