@@ -1,5 +1,6 @@
 """The `mihc` command. Command modules import their workflow when called, which keeps `--help` quick."""
 
+import signal
 import sys
 
 import typer
@@ -32,6 +33,7 @@ app.command()(doctor)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # QuPath's Cancel, and Slurm's, clean up as Ctrl-C does
     try:
         app()
     except (MihcError, OSError) as error:

@@ -55,6 +55,8 @@ class Detector:
         diameters = {stain.name: stain.cell_diameter_um for stain in model.panel.stains}
         sizes = [diameters.get(entry.stain or "", NUCLEUS_UM) for entry in model.info.classes]
         self.spacings = (SPACING_UM + SPACING_PER_DIAMETER * torch.tensor(sizes)) / (model.mpp * GRID)
+        stains = [entry.stain for entry in model.info.classes]
+        self.kin = torch.tensor([[float(one == other) for one in stains] for other in stains], device=self.device)
         self.thresholds = torch.tensor([entry.threshold for entry in model.info.classes], device=self.device)
 
     @torch.inference_mode()
@@ -76,7 +78,7 @@ class Detector:
     def cells(self, maps: Maps, core: Box, mpp: float) -> Cells:
         """Return the cells whose centre is in `core` (x0, y0, x1, y1), in the tile's pixels of `mpp` µm."""
         heads = maps.heads
-        peaks = find_peaks(heads.centre, heads.classes, self.thresholds, self.spacings)
+        peaks = find_peaks(heads.centre, heads.classes, self.kin, self.thresholds, self.spacings)
         inside = inside_bits(heads.inside)
         owner = owners(peaks.xy, heads.offset, inside)
         low, high = torch.tensor(core, device=self.device).view(2, 2)

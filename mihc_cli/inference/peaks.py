@@ -39,12 +39,15 @@ def at_pixels(channels: Tensor, flat: Tensor) -> Tensor:
     return channels.permute(1, 2, 0).flatten(0, 1).index_select(0, flat.flatten()).view(*flat.shape, len(channels))
 
 
-def find_peaks(centre: Tensor, classes: Tensor, thresholds: Tensor, spacings: Tensor) -> Peaks:
-    """Take logits (1 or classes, height, width), and per class the least confidence and the least spacing."""
+def find_peaks(centre: Tensor, classes: Tensor, kin: Tensor, thresholds: Tensor, spacings: Tensor) -> Peaks:
+    """Take logits (1 or classes, height, width), and per class the least confidence and the least spacing.
+
+    `kin` (classes, classes) is 1 where two classes have one stain, or both have none.
+    """
     heat = centre[0].contiguous().float().sigmoid()
-    # Doubt about the class leaves a valley between touching cells of two classes.
+    # Doubt about the stain leaves a valley between touching cells of two stains.
     warm = (heat.view(-1) > LEAST_HEAT).nonzero()[:, 0]
-    heat.view(-1)[warm] *= at_pixels(classes, warm).T.contiguous().float().softmax(dim=0).amax(dim=0)
+    heat.view(-1)[warm] *= (kin @ at_pixels(classes, warm).T.contiguous().float().softmax(dim=0)).amax(dim=0)
     heat = _smoothed(heat)
     padded = functional.pad(heat, (1, 1, 1, 1))
     beside = padded[:-2, 1:-1].maximum(padded[2:, 1:-1]).maximum(padded[1:-1, :-2]).maximum(padded[1:-1, 2:])
@@ -55,7 +58,7 @@ def find_peaks(centre: Tensor, classes: Tensor, thresholds: Tensor, spacings: Te
     chances = at_pixels(classes, around).float().softmax(dim=-1).mean(dim=1)
     class_index = chances.argmax(dim=1)
     peaks = Peaks(xy, class_index, heat.take(flat_index(xy, heat.shape)))
-    return _spaced(peaks.where(peaks.confidence >= thresholds[class_index]), spacings)
+    return _spaced(peaks.where(peaks.confidence >= thresholds[class_index]), kin, spacings)
 
 
 def _smoothed(heat: Tensor) -> Tensor:
@@ -64,13 +67,15 @@ def _smoothed(heat: Tensor) -> Tensor:
     return (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 16
 
 
-def _spaced(peaks: Peaks, spacings: Tensor) -> Peaks:
-    """Drop the weaker of two peaks of one class that are too close to be two cells."""
+def _spaced(peaks: Peaks, kin: Tensor, spacings: Tensor) -> Peaks:
+    """Drop the weaker of two peaks of one stain that are too close to be two cells."""
     xy, class_index, confidence = (column.cpu().numpy() for column in peaks)
     least = spacings.cpu().numpy()
     first, second = KDTree(xy).query_pairs(least.max(), output_type="ndarray").T
     distance = np.linalg.norm(xy[first] - xy[second], axis=1)
-    clash = distance < np.where(class_index[first] == class_index[second], least[class_index[first]], 2)
+    clash = distance < np.where(
+        kin.cpu().numpy()[class_index[first], class_index[second]], least[class_index[first]], 2
+    )
     keep = np.ones(len(xy), bool)
     keep[np.where(confidence[first] < confidence[second], first, second)[clash]] = False
     return peaks.where(torch.from_numpy(keep).to(peaks.xy.device))
