@@ -2,7 +2,8 @@
 
     python benchmarks/whole_slide.py WORK_FOLDER [--fields FOLDER] [--gigapixels 1]
 
-It uses a GPU where there is one, and QuPath where it is installed. It exits with 1 if a target is missed.
+It uses a GPU where there is one, and QuPath where it is installed. It prints Markdown, and exits with 1 if a
+target is missed.
 """
 
 import json
@@ -156,10 +157,8 @@ def new_project(folder: Path, slide: Path) -> Path:
 
 
 def print_run(name: str, run: Run, paper: float) -> None:
-    memory = f"{run.gigabytes:.2f} GB" + (f" and {run.java_gigabytes:.2f} GB for Java" if run.java_gigabytes else "")
-    print(
-        f"{name}: {run.mm2:.1f} mm² in {run.seconds:.1f} s, {run.speed:.2f} mm²/s, {run.speed / paper:.0f}×, {memory}"
-    )
+    memory = f"{run.gigabytes:.2f}" + (f", and {run.java_gigabytes:.2f} for Java" if run.java_gigabytes else "")
+    print(f"| {name} | {run.mm2:.1f} | {run.seconds:.1f} | {run.speed:.2f} | {run.speed / paper:.0f}× | {memory} |")
 
 
 def main(work: Path, fields: Path | None = None, gigapixels: float = 1.0, build_only: bool = False) -> None:
@@ -189,9 +188,10 @@ def measure(large: Path, small: Path, out: Path) -> dict[str, bool]:
     whole = timed_command(large_mm2, "annotate", large, "--out", out)
     paper = max(paper, paper_speed())
     cells = sum(1 for _ in read_encoded(out / f"{large.stem}.geojson"))
-    print(f"The paper's network, forward pass only: {paper:.4f} mm²/s")
-    print_run("annotate --out, a tenth of the size", tenth, paper)
-    print_run(f"annotate --out, {cells:,} cells", whole, paper)
+    print(f"The paper's network, forward pass only: {paper:.4f} mm²/s. The large slide has {cells:,} cells.\n")
+    print("| Command | Tissue, mm² | Seconds | mm²/s | Against the paper | Peak GB |\n|---|---|---|---|---|---|")
+    print_run("`annotate --out`, a tenth of the size", tenth, paper)
+    print_run("`annotate --out`", whole, paper)
     targets = {
         f"{LEAST_SPEED_UP}× the paper's network": whole.speed >= LEAST_SPEED_UP * paper,
         f"under {MOST_GIGABYTES:g} GB": whole.gigabytes < MOST_GIGABYTES,
@@ -202,14 +202,16 @@ def measure(large: Path, small: Path, out: Path) -> dict[str, bool]:
         targets[f"{LEAST_GPU_MM2_PER_SECOND} mm²/s on the GPU"] = whole.speed >= LEAST_GPU_MM2_PER_SECOND
     if java.find_qupath():
         project = new_project(out / "project", large)
-        print_run("annotate project.qpproj", timed_command(large_mm2, "annotate", project), paper)
+        print_run("`annotate project.qpproj`", timed_command(large_mm2, "annotate", project), paper)
         counted = subprocess.run([sys.executable, "-c", COUNT_IN_QUPATH, project], capture_output=True, text=True)
         targets["QuPath reopens the project with every cell"] = str(cells) in counted.stdout.split()
     else:
-        print("annotate project.qpproj: not run, as QuPath was not found")
-    print_run("unmix --out, a tenth of the size", timed_command(small_mm2, "unmix", small, "--out", out), paper)
+        print("| `annotate project.qpproj`: not run, as QuPath was not found | | | | | |")
+    print_run("`unmix --out`, a tenth of the size", timed_command(small_mm2, "unmix", small, "--out", out), paper)
+    print("\n| Stage | Share of CPU time |\n|---|---|")
     for stage, share in stage_shares(large, out / "stages").items():
-        print(f"{share:4.0%} {stage}")
+        print(f"| {stage} | {share:.0%} |")
+    print()
     return targets
 
 
