@@ -38,7 +38,7 @@ def draw_nuclear(canvas: Canvas, shape: Ellipse, stain: int, strength: float, co
     rng, window = canvas.rng, canvas.window(shape)
     draw_nucleus(canvas, shape, window, counterstain * rng.uniform(0.2, 1))
     inward = canvas.inward(shape, window, rng.uniform(0.1, 0.5))
-    strength = canvas.spread(strength * 1.5, 0.75)
+    strength = canvas.spread(strength * 1.5, 0.85)
     texture = np.exp(rng.uniform(0.1, 0.5) * canvas.mottle[window] + rng.uniform(0.1, 0.4) * canvas.patches[window])
     halo = rng.uniform(0, 0.08) * soft_step(inward + 1, 2.5)
     canvas.layers[stain][window] += strength * (texture * soft_step(inward - 0.15, rng.uniform(0.6, 1.4)) + halo)

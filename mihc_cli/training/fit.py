@@ -28,17 +28,18 @@ from mihc_cli.training.warm_start import adapted_network
 DEFAULT_STEPS = 600
 VALIDATION_POINT = 0.4
 UNLABELLED_PATCHES = 120
-RATE_FROM_NOTHING, RATE_FROM_MODEL = 6e-3, 2e-3
+RATE_FROM_NOTHING, RATE_FROM_MODEL = 5e-3, 2e-3
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`simulated` and `unlabelled` switch off a source of learning, to measure what it is worth."""
+    """Each switch turns off a source of learning, to measure what it is worth."""
 
     steps: int = DEFAULT_STEPS
     seed: int = 0
     simulated: bool = True
-    unlabelled: bool = True
+    paper_losses: bool = True
+    self_training: bool = True
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def fit(
         return [p for i in dotted for p in dotted_patches(i, names, area_of(complete, i), area_of(held, i))]
 
     every_dot = patches_without([])
-    tissue = unlabelled_patches(images, UNLABELLED_PATCHES, rng) if images and recipe.unlabelled else []
+    tissue = unlabelled_patches(images, UNLABELLED_PATCHES, rng) if images else []
     folder = scratch / _run_name(info, start, recipe, [*every_dot, *tissue])
     torch.manual_seed(recipe.seed)
     network = adapted_network(start, info) if start else info.new_network()
@@ -78,7 +79,7 @@ def fit(
     trainer = Trainer(network, recipe.steps, rate, folder / "checkpoint.safetensors", device)
     if trainer.step:
         progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
-    objective = Objective(info.panel, device)
+    objective = Objective(info.panel, device, recipe.paper_losses)
     model = Model(info, network)
 
     def batches(dotted: list[Patch], guessed: list[Patch]) -> Batches:
@@ -98,7 +99,7 @@ def fit(
             save_model(model, midway_path)
         midway = load_model(midway_path)
         validation = validate(midway, held_out, set(totals))
-        guessed = self_dotted(midway, tissue)
+        guessed = self_dotted(midway, tissue) if recipe.self_training else []
         guessed = guessed if any(patch.own_dots.any() for patch in guessed) else []
         trainer.run(recipe.steps, batches(every_dot, guessed), objective, advance)
     shutil.rmtree(folder)

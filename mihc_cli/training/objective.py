@@ -4,30 +4,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mihc_cli.networks.cell_net import GRID, CellNet, concentrations
+from mihc_cli.networks.cell_net import GRID, CellNet, Heads, concentrations
 from mihc_cli.networks.losses import inverse_error, label_error, reconstruction_error
 from mihc_cli.stains.panel import Panel
 
 Batch = dict[str, Tensor]  # the fields of Example, stacked, channels first
-WEIGHTS = {
-    "heat": 10.0,
-    "classes": 3.0,
-    "inside": 1.0,
-    "offset": 2.0,
-    "shares": 0.5,
-    "reconstruction": 2.0,
-    "inverse": 0.05,
-    "label": 2.0,
-}
+WEIGHTS = {"heat": 10.0, "classes": 3.0, "inside": 1.0, "offset": 2.0, "shares": 0.5}
+PAPER_WEIGHTS = {"reconstruction": 2.0, "inverse": 0.05, "label": 2.0}
 
 
 class Objective:
-    def __init__(self, panel: Panel, device: torch.device) -> None:
+    def __init__(self, panel: Panel, device: torch.device, paper_losses: bool = True) -> None:
+        self.weights = WEIGHTS | {name: weight * paper_losses for name, weight in PAPER_WEIGHTS.items()}
         self.dyes = torch.from_numpy(panel.densities()).to(device)
         self.white = torch.tensor(panel.background, dtype=torch.float32, device=device)
 
     def __call__(self, network: CellNet, batch: Batch) -> Tensor:
-        heads = type(raw := network(batch["density"]))(*(head.float().contiguous() for head in raw))
+        heads = Heads(*(head.contiguous() for head in network(batch["density"])))
         chances = heads.classes.softmax(dim=1)
         centre = heads.centre[:, 0].sigmoid() * (chances * batch["heat_classes"][..., None, None]).sum(dim=1)
         inside = functional.binary_cross_entropy_with_logits(heads.inside, batch["inside"], reduction="none")
@@ -48,7 +41,7 @@ class Objective:
             "inverse": inverse_error(found, density, self.dyes, self.white) * unlabelled,
             "label": label_error(found, density, self.dyes, batch["dotted_dyes"]) * dotted,
         }
-        return torch.stack([WEIGHTS[name] * loss.mean() for name, loss in losses.items()]).sum()
+        return torch.stack([self.weights[name] * loss.mean() for name, loss in losses.items()]).sum()
 
 
 def _log(chance: Tensor) -> Tensor:

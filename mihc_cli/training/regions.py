@@ -17,8 +17,9 @@ from mihc_cli.stains.picking import is_marker
 from mihc_cli.training.patches import TILE, TrainingImage, area_mask, tiles_over
 
 TILES_LOOKED_AT = 40
-LEAST_COVERED = 0.7  # share of the stained area that must be within a cell's diameter of a dot
-SPARE_UM2 = 120.0  # stained area that may go without a dot in any region: debris, or cells cut by the edge
+REACH = 1.2  # cell diameters from a dot, within which stain is accounted for
+LEAST_COVERED = 0.7  # share of the stain that must be accounted for
+SPARE_UM2 = 60.0  # stained area that may go without a dot in any region: debris, or cells cut by the edge
 LEAST_NUCLEI_PER_MM2 = 200
 HELD_OUT_SHARE = 0.2
 LARGEST_HELD_OUT_MM2 = 1.0
@@ -58,7 +59,7 @@ def _looks_complete(
         return False
     densities, scale = info.panel.densities(), image.downsample
     is_dotted = np.array([stain.name in dotted_stains for stain in info.panel.stains])
-    reach = np.array([stain.cell_diameter_um for stain in info.panel.stains]) / image.mpp
+    reach = np.array([stain.cell_diameter_um for stain in info.panel.stains]) * REACH / image.mpp
     marks = KDTree(np.concatenate([image.labels.all_dots(), image.labels.ignored_dots]))
     judged = area.difference(shapely.union_all(image.labels.ignored_areas))
     corners = tiles_over(area, scale)
@@ -68,8 +69,9 @@ def _looks_complete(
         rows, columns = np.nonzero(is_marker(density, densities[-1]) & area_mask(judged, corner, TILE, scale))
         stain = hue_angle(density[rows, columns, None], densities[:-1]).argmin(axis=1)
         distance = marks.query((np.column_stack([columns, rows]) + corner) * scale, distance_upper_bound=reach.max())[0]
-        stained += np.count_nonzero(is_dotted[stain])
-        covered += np.count_nonzero(is_dotted[stain] & (distance <= reach[stain]))
+        amounts = is_dotted[stain] * density[rows, columns].sum(axis=1) / densities[stain].sum(axis=1)
+        stained += amounts.sum()
+        covered += amounts[distance <= reach[stain]].sum()
     return bool(covered >= LEAST_COVERED * stained - SPARE_UM2 / (image.mpp * scale) ** 2)
 
 

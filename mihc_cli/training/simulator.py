@@ -60,7 +60,9 @@ def _markers(panel: Panel, canvas: Canvas) -> Iterator[Marker]:
         pattern, radius = str(stain.pattern), stain.cell_diameter_um / 2
         if pattern == "any":
             pattern = canvas.rng.choice(["nuclear", "membrane", "cytoplasm", "granular"], p=[0.5, 0.22, 0.18, 0.1])
-            radius *= {"nuclear": 0.85, "membrane": canvas.rng.choice([0.85, 1.6]), "cytoplasm": 1.6}.get(pattern, 1)
+            radius *= {"nuclear": 0.9, "membrane": canvas.rng.choice([0.85, 1.6]), "cytoplasm": 1.6}.get(pattern, 1)
+        if pattern == "nuclear":  # tumour nuclei differ greatly in size between cases
+            radius = canvas.spread(radius, 0.2)
         # A picked colour says little about how dark the usual cell is.
         yield Marker(index, pattern, radius, canvas.spread(math.sqrt(density * USUAL_STRENGTH), 0.18))
 
@@ -150,4 +152,4 @@ def _draw_background_stain(
     if rng.random() < 1.2 / (canvas.unstained + 1):
         where = tissue * soft_step(epithelium if rng.random() < 0.5 else canvas.noise(12) * 4, 5)
         blush = np.exp(0.45 * (canvas.grain + canvas.patches + 0.6 * canvas.mottle))
-        canvas.layers[marker.stain] += rng.uniform(0.01, 0.09) * where * blush
+        canvas.layers[marker.stain] += rng.uniform(0.01, 0.3 if marker.pattern == "nuclear" else 0.09) * where * blush
