@@ -7,6 +7,7 @@ import qupath.lib.images.servers.ImageServerBuilder.ServerBuilder
 import qupath.lib.images.servers.ImageServerMetadata
 import qupath.lib.io.GsonTools
 import qupath.lib.io.PathIO
+import qupath.lib.objects.hierarchy.PathObjectHierarchy
 
 import java.awt.image.BufferedImage
 import java.lang.reflect.InvocationHandler
@@ -47,9 +48,29 @@ class DataFile {
         if (!isWhole(file))
             throw new MihcException("$path is incomplete, as after an interrupted save. Restore it; mihc has not changed it.")
         try (InputStream stream = new BufferedInputStream(Files.newInputStream(file), BUFFER_BYTES)) {
-            return PathIO.readImageData(stream, null, server, BufferedImage)
+            ImageData<BufferedImage> image = null
+            try {
+                image = PathIO.readImageData(stream, null, server, BufferedImage)
+            } finally {
+                if (image == null || image.hierarchy.isEmpty())
+                    requireKnownClasses(file)
+            }
+            return image
         } catch (IOException error) {
             throw new MihcException("$path cannot be read ($error.message). Restore a backup; mihc has not changed it.", error)
+        }
+    }
+
+    /** On meeting a class that it lacks, QuPath only logs it, and carries on with no objects at all. */
+    private void requireKnownClasses(Path file) {
+        try (InputStream stream = new BufferedInputStream(Files.newInputStream(file))) {
+            ObjectInputStream contents = PathIO.createObjectInputStream(stream)
+            contents.readUTF()
+            Object content = null
+            while (!(content instanceof PathObjectHierarchy))
+                content = contents.readObject()
+        } catch (ClassNotFoundException error) {
+            throw new MihcException("$path holds a $error.message, which this QuPath lacks. Use the QuPath that saved it.", error)
         }
     }
 

@@ -139,6 +139,16 @@ def test_a_damaged_file_is_neither_read_as_empty_nor_overwritten(qupath, waiting
         assert entry.data_path.read_bytes() == damaged
 
 
+def test_a_file_from_a_newer_qupath_is_neither_read_as_empty_nor_overwritten(qupath, waiting):
+    entry = waiting.entries[0]
+    newer = entry.data_path.read_bytes().replace(b"RectangleROI", b"HexagonalROI")
+    entry.data_path.write_bytes(newer)
+    for action in (entry.annotations, lambda: send(waiting, cells_at(GRID[:1]))):
+        with pytest.raises(MihcError, match="HexagonalROI"):
+            action()
+    assert entry.data_path.read_bytes() == newer
+
+
 def test_qupaths_backup_from_an_interrupted_save_is_not_hidden(qupath, waiting):
     data = waiting.entries[0].data_path
     data.rename(data.with_name("data.qpdata.bkp"))
