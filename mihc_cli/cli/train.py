@@ -32,7 +32,7 @@ def train(
     """Learn from the panel, the tissue and any dots. After Ctrl-C, the same command resumes."""
     from mihc_cli.workflows import train as workflow
 
-    recipe = workflow.Recipe(steps or workflow.DEFAULT_STEPS, seed)
+    recipe = workflow.Recipe(steps, seed) if steps else workflow.Recipe(seed=seed)
     progress = TerminalProgress()
     if not simulation_only:
         result = workflow.train(

@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 MPP = 0.55
 GRID = 2  # image pixels per output pixel
 STRIDE = 8
-WIDTHS = (24, 40, 64)
+WIDTHS = (24, 48, 80)
 SHAPE_CHANNELS = (1, 2, GRID * GRID)
 OFFSET_UNIT = 4.0  # output pixels per unit of the offset head
 

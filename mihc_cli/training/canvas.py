@@ -45,10 +45,11 @@ class Canvas:
         self._depth = np.full((size, size), np.inf, np.float32)
         self._crowded = np.zeros((size, size), np.float32)
         self._cells: list[tuple[float, float, int]] = []
-        self.grain, self.mottle, self.patches = self.noise(0.35), self.noise(0.8), self.noise(2.2)
+        self.grain, self.mottle, self.patches = (self.noise(self.spread(length, 0.25)) for length in (0.4, 0.9, 2.2))
         self._rough = [self.noise(0.7) * 0.6 + self.noise(1.8) * 0.8 for _ in range(2)]
+        warp = rng.uniform(0.3, 0.9)
         y, x = np.indices((size, size), np.float32) + 0.5
-        self._x, self._y = x * MPP + self.noise(3) * 0.45, y * MPP + self.noise(3) * 0.45
+        self._x, self._y = x * MPP + self.noise(3) * warp, y * MPP + self.noise(3) * warp
 
     def noise(self, length: float, length_y: float | None = None) -> np.ndarray:
         """Return a smooth random field of unit spread whose features have about this length."""

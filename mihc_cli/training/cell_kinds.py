@@ -66,23 +66,26 @@ def draw_membranous(canvas: Canvas, shape: Ellipse, stains: list[int], strength:
 def draw_granular(canvas: Canvas, shape: Ellipse, stain: int, strength: float, counterstain: float) -> None:
     """Draw a macrophage: ragged and speckled, often round a nucleus or vacuole, with thin processes."""
     rng, window = canvas.rng, canvas.window(shape, margin=4)
-    inward = canvas.inward(shape, window, rng.uniform(0.4, 1.1))
+    inward = canvas.inward(shape, window, rng.uniform(0.25, 1.1))
     speckle = 0.55 * canvas.grain[window] + 0.65 * canvas.mottle[window] + 0.5 * canvas.patches[window]
-    density = soft_step(inward + 0.45 * speckle, 1.3) * np.exp(rng.uniform(0.25, 0.6) * speckle.clip(max=1.3))
-    if shape.radius > 2.6 and rng.random() < 0.6:
+    speckle *= rng.uniform(0.3, 1.2)
+    density = soft_step(inward + 0.45 * speckle, rng.uniform(1, 2.2)) * np.exp(
+        rng.uniform(0.25, 0.6) * speckle.clip(max=1.3)
+    )
+    if shape.radius > 2.6 and rng.random() < 0.5:
         x, y = rng.normal((shape.x, shape.y), shape.radius * 0.3)
         hollow = shape._replace(x=x, y=y, radius=shape.radius * rng.uniform(0.45, 0.8))
         within = draw_nucleus(canvas, hollow, window, counterstain * (rng.random() < 0.75))
         density *= 1 - rng.uniform(0.45, 0.97) * soft_step(within, 1)
-    strength = canvas.spread(strength * 0.72, 0.35)
+    strength = canvas.spread(strength * 0.8, 0.35)
     canvas.layers[stain][window] += strength * density
     # Shed granules are common, so a profile has to be larger to count.
-    _record(canvas, shape._replace(radius=shape.radius * 0.75), stain, window, inward + 0.2, strength * density * 0.25)
+    _record(canvas, shape._replace(radius=shape.radius * 0.92), stain, window, inward + 0.2, strength * density * 0.25)
     for _ in range(rng.poisson(1.4)):
         angle = shape.angle + rng.normal(0, 0.7) + math.pi * rng.integers(2)
         reach = (shape.radius * math.sqrt(shape.aspect) + rng.uniform(0, 3)) / MPP
         x, y = shape.x + reach * math.cos(angle), shape.y + reach * math.sin(angle)
-        draw_debris(canvas, Ellipse(x, y, rng.uniform(0.6, 1.8), rng.uniform(2, 12), angle), stain, strength)
+        draw_debris(canvas, Ellipse(x, y, rng.uniform(0.5, 1.4), rng.uniform(2, 12), angle), stain, strength)
 
 
 def draw_budding(canvas: Canvas, shape: Ellipse, stain: int, strength: float, counterstain: float) -> None:

@@ -34,8 +34,8 @@ def dotted_classes(images: Sequence[TrainingImage]) -> list[DottedClass]:
     """Return the classes of the dots, each spelled as in the first image that has it."""
     places: dict[str, list[tuple[str, TrainingImage, np.ndarray]]] = {}
     for image in images:
-        for name, dots in image.labels.dots.items():
-            places.setdefault(class_key(name), []).extend((name, image, dot) for dot in dots)
+        for name, points in image.labels.dots.items():
+            places.setdefault(class_key(name), []).extend((name, image, dot) for dot in points)
     classes = []
     for _, dots in sorted(places.items()):
         name, first_image, _ = dots[0]
@@ -79,7 +79,7 @@ def derive_panel(dotted: Sequence[DottedClass], white: tuple[int, int, int]) -> 
 
 
 def _alike(first: Look, second: Look) -> bool:
-    return first.pattern == second.pattern and hue_angle(first.density, second.density) < SAME_STAIN_DEGREES
+    return first.pattern == second.pattern and float(hue_angle(first.density, second.density)) < SAME_STAIN_DEGREES
 
 
 def model_classes(panel: Panel, dotted: Sequence[DottedClass], earlier: Sequence[ModelClass]) -> tuple[ModelClass, ...]:

@@ -9,7 +9,7 @@ from mihc_cli.networks.cell_net import MPP
 from mihc_cli.training.canvas import COUNTERSTAIN, DOUBTFUL, NEUTRAL, Canvas, Ellipse, soft_step
 from mihc_cli.training.cell_kinds import draw_nuclear, draw_nucleus, draw_unstained
 
-FAINT, CLEAR = 0.2, 0.4  # density round a nucleus between which observers disagree that its cell is stained
+FAINT, CLEAR = 0.3, 0.55  # density round a nucleus between which observers disagree that its cell is stained
 
 
 class Marker(NamedTuple):
@@ -115,5 +115,5 @@ def _draw_stained_sheet(canvas: Canvas, depth: np.ndarray, marker: Marker, count
         if kind == "nucleus" and visible[number] < FAINT:
             canvas.add_cell(shape, canvas.unstained, window, own)
         elif kind != "vacuole" and visible[number] >= FAINT:
-            clear = visible[number] >= (CLEAR if kind == "nucleus" else 3 * CLEAR)
+            clear = visible[number] >= (CLEAR if kind == "nucleus" else 2.5 * CLEAR)
             canvas.add_cell(shape, marker.stain if clear else DOUBTFUL, window, cell)

@@ -42,8 +42,8 @@ class SimulatedCrops:
 
     def draw(self, first_scene: int, rng: np.random.Generator) -> Example:
         tissue = _turned_crop(self.scene(first_scene + int(rng.integers(SCENES_IN_USE))), rng)
-        densities = self.dye_densities[rng.integers(len(self.dye_densities))]
-        strengths = rng.lognormal(0, 0.15, tissue.layers.shape[-1]).astype(np.float32)
+        densities = self.dye_densities[int(rng.integers(len(self.dye_densities)))]
+        strengths = np.asarray(rng.lognormal(0, 0.15, tissue.layers.shape[-1]), np.float32)
         tissue = replace(tissue, layers=tissue.layers * strengths)
         return self.targets.simulated(misbalanced(scan(tissue.layers, densities, NOMINAL_WHITE, rng), rng), tissue)
 
@@ -128,7 +128,7 @@ class Batches:
         if self.guessed:
             examples += [self.guessed.draw(rng) for _ in range(self.mix.guessed)]
         for _ in range(self.mix.unlabelled):
-            patch = self.unlabelled[rng.integers(len(self.unlabelled))]
+            patch = self.unlabelled[int(rng.integers(len(self.unlabelled)))]
             x, y = rng.integers(len(patch.rgb) - CROP + 1, size=2)
             density = optical_density(patch.rgb[y : y + CROP, x : x + CROP], patch.white)
             examples.append(self.simulated.targets.unlabelled(density))

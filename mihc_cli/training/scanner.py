@@ -21,7 +21,7 @@ def varied_hues(densities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     vividness = np.append(rng.uniform(0.68, 1.2, len(hues) - 1), rng.uniform(0.4, 1.2))
     varied = GREY + (hues - GREY) * vividness[:, None] + rng.normal(0, 0.028, hues.shape)
     black = hue_angle(hues[:-1], GREY) < BLACK  # black chromogens turn brown where they are thin or old
-    varied[:-1][black] = hues[:-1][black] + WARM * rng.triangular(-0.02, 0.03, 0.11) + rng.normal(0, 0.01, 3)
+    varied[:-1][black] = hues[:-1][black] + WARM * rng.triangular(-0.02, 0.04, 0.15) + rng.normal(0, 0.01, 3)
     varied = np.vstack([varied, GREY + WARM * rng.normal(0, 0.035) + rng.normal(0, 0.012, 3)]).clip(0)
     return (varied / varied.sum(axis=1, keepdims=True)).astype(np.float32)
 
@@ -35,8 +35,21 @@ def scan(
     drift = rng.normal(0, 0.025, hues.shape).astype(np.float32)
     density = layers @ hues + (layers * (layers - 2) / (layers + 2)) @ (drift - drift.mean(axis=1, keepdims=True))
     stray = rng.uniform(0, 0.05)
-    light = cv2.GaussianBlur(np.exp(-density) * (1 - stray) + stray, (0, 0), rng.uniform(0.3, 0.85))
-    return _degraded(transmitted(-np.log(light), white), rng)
+    light = _through_lens(np.exp(-density.clip(0)) * (1 - stray) + stray, rng)
+    return _degraded(light.clip(0) ** rng.uniform(0.9, 1.1) * np.array(white, np.float32), rng)
+
+
+def _through_lens(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Blur and shift each colour a little differently, which fringes dark edges, then sharpen as cameras do."""
+    blur, fringing = rng.uniform(0.35, 0.85), rng.uniform(0, 0.25)
+    planes = []
+    for plane in cv2.split(light):
+        offsets = np.arange(-3, 4) - rng.normal(0, fringing, (2, 1))
+        kernels = np.exp(-0.5 * (offsets / (blur * rng.lognormal(0, fringing))) ** 2)
+        across, down = kernels / kernels.sum(axis=1, keepdims=True)
+        planes.append(cv2.sepFilter2D(plane, -1, across, down))
+    light = cv2.merge(planes)
+    return light + max(0.0, rng.uniform(-0.6, 0.6)) * (light - cv2.GaussianBlur(light, (0, 0), 1.2))
 
 
 def _degraded(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,7 @@ from mihc_cli.training.cell_kinds import (
 from mihc_cli.training.epithelium import Marker, draw_epithelium
 
 USUAL_STRENGTH = 2.8  # summed optical density of a well-stained cell
-SCATTERED = {"granular": 3, "membrane": 1.3, "nuclear": 1.3, "cytoplasm": 0.6}  # how common, among lone cells
+SCATTERED = {"granular": 3, "membrane": 1.3, "nuclear": 1.3, "cytoplasm": 0.45}  # how common, among lone cells
 SHEET_RADIUS = 5.5  # µm; stained cells larger than this grow in sheets
 
 
@@ -117,7 +117,7 @@ def _scatter_stained(
     rng = canvas.rng
     shares = rng.dirichlet([SCATTERED[marker.pattern] for marker in markers])
     membranous = [marker.stain for marker in markers if marker.pattern == "membrane"]
-    for x, y, angle in _places(canvas, allowed, angles, canvas.spread(3000, 0.75), rng.uniform(0.3, 1.4)):
+    for x, y, angle in _places(canvas, allowed, angles, canvas.spread(3300, 0.85), rng.uniform(0.3, 1.4)):
         stain, pattern, radius, strength = markers[rng.choice(len(markers), p=shares)]
         # A section cuts most cells off centre, so profiles are smaller than the cell.
         radius = canvas.spread(radius * 0.86, 0.27 if pattern == "granular" else 0.2) * (
@@ -126,9 +126,11 @@ def _scatter_stained(
         radius *= rng.uniform(0.35, 1) if pattern == "cytoplasm" else 1
         aspect = 1 + rng.exponential(1.2 if pattern == "granular" else 0.6)
         shape = Ellipse(x, y, radius, min(aspect, 5), angle)
-        if not canvas.claim(shape, 1 if pattern == "granular" else 0.82):
+        if not canvas.claim(shape, 0.92 if pattern == "granular" else 0.78):
             continue
         nucleus = canvas.spread(counterstain * 1.1, 0.3)
+        if pattern in ("granular", "membrane") and rng.random() < 0.2:  # so that colour decides, and not texture
+            pattern = "membrane" if pattern == "granular" else "granular"
         if pattern == "nuclear":
             draw_nuclear(canvas, shape, stain, strength, nucleus)
         elif pattern == "cytoplasm":
@@ -136,7 +138,7 @@ def _scatter_stained(
         elif pattern == "granular":
             draw_granular(canvas, shape, stain, strength, nucleus)
         else:
-            second = [int(rng.choice(membranous))] if rng.random() < 0.3 else []
+            second = [int(rng.choice(membranous))] if stain in membranous and rng.random() < 0.3 else []
             draw_membranous(canvas, shape, [stain, *second], strength, nucleus)
 
 
@@ -147,7 +149,7 @@ def _draw_background_stain(
     per_mm2 = canvas.spread(1300 if marker.pattern == "granular" else 220, 0.8)
     for x, y, angle in _places(canvas, tissue, angles, per_mm2, clustering=0):
         radius = canvas.spread(0.85, 0.5)
-        strength = marker.strength * rng.uniform(0.3, 1.2) * min(1, 1.5 / radius) ** 3
+        strength = marker.strength * rng.uniform(0.3, 1.2) * min(1, 1.2 / radius) ** 3
         draw_debris(canvas, Ellipse(x, y, radius, 1 + rng.exponential(1.5), angle), marker.stain, strength)
     if rng.random() < 1.2 / (canvas.unstained + 1):
         where = tissue * soft_step(epithelium if rng.random() < 0.5 else canvas.noise(12) * 4, 5)

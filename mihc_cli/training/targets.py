@@ -74,7 +74,7 @@ class Targets:
         sure = dyes[cell] != DOUBTFUL
         known = (sure | (cell == 0)).astype(np.float32)
         heat = _heat(centres[dyes != DOUBTFUL], self.dye_sigma[dyes[dyes != DOUBTFUL]])
-        amounts = sum(tissue.layers[row::GRID, column::GRID] for row in range(GRID) for column in range(GRID)) / GRID**2
+        amounts = cv2.resize(tissue.layers, (SIDE, SIDE))  # at exactly half size, this is the mean of each block
         amounts[..., -2] += amounts[..., -1]
         return self.unlabelled(density)._replace(
             heat=heat,

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,7 +16,7 @@ from mihc_cli.errors import MihcError
 from mihc_cli.files import unused_path
 from mihc_cli.inference.detector import Detector
 from mihc_cli.networks.model import Model
-from mihc_cli.objects.cells import UNSTAINED
+from mihc_cli.objects.cells import UNSTAINED, Cells
 from mihc_cli.objects.geojson import write_objects
 from mihc_cli.objects.labels import DRAFT, DRAFT_KEY, class_key
 from mihc_cli.objects.path_object import PathObject
@@ -78,8 +79,8 @@ def prefill(
         for source, image in pairs:
             if own := [each for each in drafts if each.image is image]:
                 done.append(_delivered(source, own, wanted, found, out))
-    totals = sum(np.bincount(each.cells.class_index, minlength=len(wanted)) for each in drafts)
-    dots = {entry.name: int(total) for entry, total, used in zip(chosen.classes, totals, wanted, strict=True) if used}
+    totals = Cells.joined([each.cells for each in drafts]).counts()
+    dots = dict(compress(totals.items(), wanted))
     return PrefillResult(model_path, done, dots)
 
 

@@ -19,7 +19,7 @@ from mihc_cli.progress import SILENT, Progress
 from mihc_cli.slides.reader import NotBrightfieldError
 from mihc_cli.stains.panel import Panel, write_panel
 from mihc_cli.training.classes import DottedClass, derive_panel, dotted_classes, model_classes
-from mihc_cli.training.fit import DEFAULT_STEPS, Recipe, fit
+from mihc_cli.training.fit import Recipe, fit
 from mihc_cli.training.patches import TrainingImage
 from mihc_cli.training.regions import Region, read_regions
 from mihc_cli.training.warm_start import nearest_model
