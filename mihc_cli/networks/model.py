@@ -17,7 +17,7 @@ from mihc_cli.objects.cells import CellClass
 from mihc_cli.stains.panel import Panel, Rgb, Settings, first_problem
 
 HEADER_KEY = "mihc"
-DEFAULT_THRESHOLD = 0.25
+DEFAULT_THRESHOLD = 0.33
 
 
 class ModelClass(Settings):

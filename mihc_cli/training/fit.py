@@ -26,6 +26,7 @@ from mihc_cli.training.self_training import self_dotted, tissue_densities
 from mihc_cli.training.warm_start import adapted_network
 
 DEFAULT_STEPS = 600
+BATCH, SELF_DOTTED_SHARE = 12, 5  # crops
 VALIDATION_POINT = 0.4
 UNLABELLED_PATCHES = 120
 RATE_FROM_NOTHING, RATE_FROM_MODEL = 5e-3, 2e-3
@@ -80,38 +81,34 @@ def fit(
     if trainer.step:
         progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
     objective = Objective(info.panel, device, recipe.paper_losses)
-    model = Model(info, network)
 
-    def batches(dotted: list[Patch], guessed: list[Patch]) -> Batches:
-        colours = [info.panel.densities()]
-        if dotted or guessed:
-            colours.append(tissue_densities(model, [*dotted, *guessed]))
-        mix = MIX(bool(dotted), bool(guessed), bool(tissue), recipe)
-        crops = [DottedCrops(info, patches) if patches else None for patches in (dotted, guessed)]
-        return Batches(SimulatedCrops(info, colours, recipe.seed), *crops, tissue, mix, recipe.seed)
+    def batches(dotted: list[Patch], share: int) -> Batches:
+        colours = [info.panel.densities(), *([tissue_densities(info, dotted)] if dotted else [])]
+        share, unlabelled = share * bool(dotted), int(bool(tissue))
+        simulated = (BATCH - share - unlabelled) * recipe.simulated
+        mix = Mix(simulated, BATCH - simulated - unlabelled, unlabelled)
+        crops = DottedCrops(info, dotted) if dotted else None
+        return Batches(SimulatedCrops(info, colours, recipe.seed), crops, tissue, mix, recipe.seed)
 
+    # Lone examples show no place without a cell, and a few regions are soon learned by heart.
+    dotted_share = min(BATCH // 2, 2 + sum(region.counts.total() for region in complete) // 35)
     with progress.task(f"Training on {device.type.upper()}", recipe.steps) as advance:
         advance(trainer.step)
         midway_path = folder / "midway.safetensors"
         if not midway_path.is_file():
-            first = batches(patches_without(held_out) if held_out else every_dot, [])
+            first = batches(patches_without(held_out) if held_out else every_dot, dotted_share)
             trainer.run(round(recipe.steps * VALIDATION_POINT), first, objective, advance)
-            save_model(model, midway_path)
+            save_model(Model(info, network), midway_path)
         midway = load_model(midway_path)
         validation = validate(midway, held_out, set(totals))
-        guessed = self_dotted(midway, tissue) if recipe.self_training else []
-        guessed = guessed if any(patch.own_dots.any() for patch in guessed) else []
-        trainer.run(recipe.steps, batches(every_dot, guessed), objective, advance)
+        # Beside real dots, the model's own would only strengthen its mistakes.
+        if every_dot or not recipe.self_training:
+            second = batches(every_dot, dotted_share)
+        else:
+            second = batches(self_dotted(midway, tissue), SELF_DOTTED_SHARE)
+        trainer.run(recipe.steps, second, objective, advance)
     shutil.rmtree(folder)
     return Fitted(Model(info, network.cpu()), held_out, validation)
-
-
-def MIX(dotted, guessed, tissue, recipe):
-    import os
-
-    s, d, g, u = map(int, os.environ.get("MIX", "5,6,0,1").split(","))
-    d, g, u = d * dotted, g * guessed, u * tissue
-    return Mix(12 - d - g - u if recipe.simulated else 0, d if recipe.simulated else 12 - g - u, g, u)
 
 
 def validate(model: Model, regions: Sequence[Region], class_keys: set[str]) -> dict[str, Tally]:

@@ -28,7 +28,6 @@ class Mix:
 
     simulated: int
     dotted: int
-    guessed: int
     unlabelled: int
 
 
@@ -107,17 +106,9 @@ def _viewed(patch: Patch, view: np.ndarray, rng: np.random.Generator) -> np.ndar
 
 class Batches:
     def __init__(
-        self,
-        simulated: SimulatedCrops,
-        dotted: DottedCrops | None,
-        guessed: DottedCrops | None,
-        unlabelled: Sequence[Patch],
-        mix: Mix,
-        seed: int,
+        self, simulated: SimulatedCrops, dotted: DottedCrops | None, unlabelled: Sequence[Patch], mix: Mix, seed: int
     ) -> None:
         self.simulated, self.dotted, self.unlabelled, self.mix, self.seed = simulated, dotted, unlabelled, mix, seed
-
-        self.guessed = guessed
 
     def __call__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, 1, step])
@@ -125,8 +116,6 @@ class Batches:
         examples = [self.simulated.draw(first_scene, rng) for _ in range(self.mix.simulated)]
         if self.dotted:
             examples += [self.dotted.draw(rng) for _ in range(self.mix.dotted)]
-        if self.guessed:
-            examples += [self.guessed.draw(rng) for _ in range(self.mix.guessed)]
         for _ in range(self.mix.unlabelled):
             patch = self.unlabelled[int(rng.integers(len(self.unlabelled)))]
             x, y = rng.integers(len(patch.rgb) - CROP + 1, size=2)
