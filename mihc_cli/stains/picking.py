@@ -76,10 +76,10 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
 
 
 def _pattern(diameter: float, roughness: float, hollow: bool) -> Pattern:
-    if roughness < 0.145 and not hollow:
-        return "nuclear"
-    if diameter >= 12:
+    if diameter >= 13:
         return "cytoplasm"
+    if roughness < 0.115 and not hollow:
+        return "nuclear"
     return "granular" if diameter > 8.2 and not hollow else "membrane"  # ragged, and larger than a lymphocyte
 
 
