@@ -113,13 +113,15 @@ def training_images(found: Sources, labels: bool, progress: Progress) -> Iterato
     """Open the brightfield images, and say which of their dots are left out."""
     drafts = usable = 0
     for source in found.images:
+        read = Labels.of(source.annotations() if labels else ())
         try:
             slide = source.open()
-            slide.overview  # noqa: B018 - a dark background shows only here
-        except NotBrightfieldError as error:
+            slide.overview  # noqa: B018 - damage and a dark background show only here
+        except MihcError as error:
+            if len(found.images) == 1 or (read.dots and not isinstance(error, NotBrightfieldError)):
+                raise
             progress.note(f"Skipped: {error}")
             continue
-        read = Labels.of(source.annotations() if labels else ())
         frame = shapely.box(0, 0, slide.width, slide.height)
         dots = {name: on_slide for name, xy in read.dots.items() if len(on_slide := within(frame, xy))}
         if outside := len(read.all_dots()) - sum(map(len, dots.values())):
@@ -127,7 +129,7 @@ def training_images(found: Sources, labels: bool, progress: Progress) -> Iterato
         drafts, usable = drafts + len(read.drafts), usable + 1
         yield source, TrainingImage(source.name, slide, source.mpp, replace(read, dots=dots))
     if not usable:
-        raise MihcError("None of the images is a brightfield scan in colour.")
+        raise MihcError("None of the images can be used; see above.")
     if drafts:
         progress.note(f"Left out {drafts} drafts that are not reviewed yet. To use one, set its class to Region*.")
 

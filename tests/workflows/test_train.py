@@ -145,6 +145,15 @@ def test_a_region_with_a_few_dots_is_not_taken_as_fully_dotted(fields):
     assert len(listener.said("fully dotted regions")) == 5
 
 
+def test_a_damaged_image_stops_training_only_if_it_has_dots(fields):
+    (fields / "0.tif").write_bytes(b"II*")
+    with pytest.raises(MihcError, match=r"0\.tif"):
+        train([fields], recipe=QUICK)
+    listener = Listener()
+    assert train([fields], panel="pdac7", labels=False, recipe=QUICK, progress=listener).path.is_file()
+    assert listener.said("Skipped: 0.tif")
+
+
 def test_with_no_dots_and_no_panel_it_says_how_to_start(fields):
     edit(fields, only_regions)
     for command in (train, prefill):
