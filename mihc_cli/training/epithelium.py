@@ -36,6 +36,9 @@ def draw_epithelium(canvas: Canvas, depth: np.ndarray, marker: Marker | None, co
     radius = canvas.spread(marker.radius if marker else 3.4, 0.18)
     positive = rng.uniform(0.1, 0.8)
     packing, aspect = rng.uniform(0.85, 1.45), canvas.spread(1.45, 0.2)
+    if marker is None and rng.random() < 0.45:  # columnar: long nuclei that lie over one another in a section
+        packing, aspect, counterstain = rng.uniform(0.62, 0.9), canvas.spread(1.9, 0.2), counterstain * 0.7
+        canvas.layers[NEUTRAL] += cytoplasm * rng.uniform(0, 1.2)
     for shape in _pack(canvas, depth, radius, packing, aspect, upright=rng.random() < 0.6, variety=0.24):
         if marker and rng.random() < positive:
             draw_nuclear(canvas, shape, marker.stain, marker.strength, counterstain)

@@ -80,7 +80,7 @@ def fit(
     trainer = Trainer(network, recipe.steps, rate, folder / "checkpoint.safetensors", device)
     if trainer.step:
         progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
-    objective = Objective(info.panel, device, recipe.paper_losses)
+    objective = Objective(info, device, recipe.paper_losses)
 
     def batches(dotted: list[Patch], share: int) -> Batches:
         colours = [info.panel.densities(), *([tissue_densities(info, dotted)] if dotted else [])]

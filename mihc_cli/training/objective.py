@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from mihc_cli.networks.cell_net import GRID, CellNet, Heads, concentrations
 from mihc_cli.networks.losses import inverse_error, label_error, reconstruction_error
-from mihc_cli.stains.panel import Panel
+from mihc_cli.networks.model import ModelInfo
 
 Batch = dict[str, Tensor]  # the fields of Example, stacked, channels first
 WEIGHTS = {"heat": 10.0, "classes": 3.0, "inside": 1.0, "offset": 2.0, "shares": 0.5}
@@ -14,15 +14,16 @@ PAPER_WEIGHTS = {"reconstruction": 2.0, "inverse": 0.05, "label": 2.0}
 
 
 class Objective:
-    def __init__(self, panel: Panel, device: torch.device, paper_losses: bool = True) -> None:
+    def __init__(self, info: ModelInfo, device: torch.device, paper_losses: bool = True) -> None:
         self.weights = WEIGHTS | {name: weight * paper_losses for name, weight in PAPER_WEIGHTS.items()}
-        self.dyes = torch.from_numpy(panel.densities()).to(device)
-        self.white = torch.tensor(panel.background, dtype=torch.float32, device=device)
+        self.dyes = torch.from_numpy(info.panel.densities()).to(device)
+        self.white = torch.tensor(info.panel.background, dtype=torch.float32, device=device)
+        self.stainless = torch.tensor([entry.stain is None for entry in info.classes], device=device)
 
     def __call__(self, network: CellNet, batch: Batch) -> Tensor:
         heads = Heads(*(head.contiguous() for head in network(batch["density"])))
         chances = heads.classes.softmax(dim=1)
-        centre = heads.centre[:, 0].sigmoid() * (chances * batch["heat_classes"][..., None, None]).sum(dim=1)
+        centre = self._dotted_centre(heads.centre.sigmoid(), chances, batch)
         inside = functional.binary_cross_entropy_with_logits(heads.inside, batch["inside"], reduction="none")
         log_shares = heads.shares.log_softmax(dim=1)
         amounts = batch["dye_amounts"]
@@ -42,6 +43,14 @@ class Objective:
             "label": label_error(found, density, self.dyes, batch["dotted_dyes"]) * dotted,
         }
         return torch.stack([self.weights[name] * loss.mean() for name, loss in losses.items()]).sum()
+
+    def _dotted_centre(self, centre: Tensor, chances: Tensor, batch: Batch) -> Tensor:
+        """Return the chance that a cell of one of the dotted classes is centred at each pixel."""
+        dotted = batch["heat_classes"]
+        # A nucleus with no dot of a class like `Negative` is still a nucleus: it must become `Unstained`, the last
+        # class, and not vanish. So there the error reaches only the class map.
+        spared = (self.stainless & (dotted[:, -1:] == 0))[..., None, None] & (batch["heat"][:, None] < 0.05)
+        return (torch.where(spared, centre.detach(), centre) * chances * dotted[..., None, None]).sum(dim=1)
 
 
 def _log(chance: Tensor) -> Tensor:

@@ -121,9 +121,14 @@ class Batches:
             x, y = rng.integers(len(patch.rgb) - CROP + 1, size=2)
             density = optical_density(patch.rgb[y : y + CROP, x : x + CROP], patch.white)
             examples.append(self.simulated.targets.unlabelled(density))
-        stacked = (torch.from_numpy(np.stack(field, dtype=np.float32)) for field in zip(*examples, strict=True))
-        fields = (field.permute(0, 3, 1, 2) if field.ndim == 4 else field for field in stacked)
-        return {
-            name: field if name == "density" else field.contiguous()
-            for name, field in zip(Example._fields, fields, strict=True)
-        }
+        return stacked(examples)
+
+
+def stacked(examples: Sequence[Example]) -> Batch:
+    """The image stays channels-last in memory, for the convolutions; the targets do not, for the loss."""
+    arrays = (torch.from_numpy(np.stack(field, dtype=np.float32)) for field in zip(*examples, strict=True))
+    fields = (field.permute(0, 3, 1, 2) if field.ndim == 4 else field for field in arrays)
+    return {
+        name: field if name == "density" else field.contiguous()
+        for name, field in zip(Example._fields, fields, strict=True)
+    }
