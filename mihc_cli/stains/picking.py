@@ -8,6 +8,7 @@ import numpy as np
 from mihc_cli.stains.panel import HEMATOXYLIN, Pattern
 
 REACH_UM = 13.0  # windows reach this far from their dot
+NEAR_UM, FAR_UM = 3.5, 7.5  # where the stain of a small and of a large cell lies
 GREY = np.full(3, 1 / 3)
 LEAST_MARKER = 0.7  # optical density summed over R, G and B, like the next two
 LEAST_BLACK = 1.6  # paler grey than this is unstained tissue
@@ -53,23 +54,27 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
     y, x = (np.indices(windows.shape[1:3]) - windows.shape[1] // 2) * mpp
     distance, sector = np.hypot(x, y), (np.arctan2(y, x) / (2 * np.pi) * SECTORS).astype(int) % SECTORS
     marker, total = is_marker(windows, counterstain), windows.sum(axis=-1)
-    for reach in (3.5, 7.5):  # the least reach that finds the stain takes in the fewest neighbours
+    for reach in (NEAR_UM, FAR_UM):  # the least reach that finds the stain takes in the fewest neighbours
         sides = [marker[:, (distance < reach) & (sector == n)].any(axis=1) for n in np.unique(sector)]
         if np.median(np.mean(sides, axis=0)) >= 0.7:
             break
     else:
         return None
-    own = marker & (distance < reach)
-    strengths = [np.percentile(values[mask], 85) for values, mask in zip(total, own, strict=True) if mask.any()]
-    pixels = windows[own]
-    unclipped = pixels[pixels.max(axis=1) < CLIPPED]
-    density = _typical(unclipped if len(unclipped) > 10 else pixels, np.clip(np.median(strengths), 1.5, DARKEST_PICK))
 
     rings = np.arange(0.5, REACH_UM)
     profile = np.array([np.median((total * marker)[:, np.abs(distance - ring) <= 0.5].mean(axis=1)) for ring in rings])
     peak = int(profile.argmax())
     edge = profile[-1] + 0.25 * (profile[peak] - profile[-1])
     diameter = float(np.clip(2 * np.interp(-edge, -np.minimum.accumulate(profile[peak:]), rings[peak:]), 5, 16))
+
+    if diameter < 10 and marker[:, distance < NEAR_UM].any():  # further out, a small pale cell has only neighbours
+        reach = NEAR_UM
+    own = marker & (distance < reach)
+    strengths = [np.percentile(values[mask], 85) for values, mask in zip(total, own, strict=True) if mask.any()]
+    pixels = windows[own]
+    unclipped = pixels[pixels.max(axis=1) < CLIPPED]
+    density = _typical(unclipped if len(unclipped) > 10 else pixels, np.clip(np.median(strengths), 1.5, DARKEST_PICK))
+
     smooth = np.stack([cv2.GaussianBlur(window, (0, 0), 0.8 / mpp) for window in total])
     roughness = float(np.median(np.abs(total - smooth)[own] / np.maximum(smooth[own], 0.1)))
     return Look(density, _pattern(diameter, roughness, hollow=profile[0] < 0.6 * profile[peak]), round(diameter, 1))

@@ -74,7 +74,7 @@ class Targets:
         sure = dyes[cell] != DOUBTFUL
         known = (sure | (cell == 0)).astype(np.float32)
         heat = _heat(centres[dyes != DOUBTFUL], self.dye_sigma[dyes[dyes != DOUBTFUL]])
-        amounts = cv2.resize(tissue.layers, (SIDE, SIDE))  # at exactly half size, this is the mean of each block
+        amounts = np.asarray(cv2.resize(tissue.layers, (SIDE, SIDE)), np.float32)  # at half size, each block's mean
         amounts[..., -2] += amounts[..., -1]
         return self.unlabelled(density)._replace(
             heat=heat,

@@ -1,0 +1,26 @@
+import numpy as np
+
+from mihc_cli.stains.optics import hue_angle
+from mihc_cli.stains.picking import look_of
+
+BLUE, TEAL, YELLOW = np.array([[0.45, 0.33, 0.22], [0.8, 0.12, 0.08], [0.15, 0.2, 0.65]], np.float32)
+Y, X = (np.indices((49, 49)) - 24) * 0.55
+DISTANCE = np.hypot(X, Y)
+
+
+def windows(*layers):
+    return np.stack([sum(mask[..., None] * density for mask, density in layers)] * 3).astype(np.float32)
+
+
+def test_a_dot_on_a_bare_nucleus_shows_no_stain_however_dark():
+    assert look_of(windows((DISTANCE < 4, 3 * BLUE)), BLUE, 0.55) is None
+
+
+def test_a_dot_on_the_nucleus_of_a_large_cell_finds_the_ring_round_it():
+    look = look_of(windows((DISTANCE < 5, BLUE), ((DISTANCE >= 5) & (DISTANCE < 8), 2 * YELLOW)), BLUE, 0.55)
+    assert hue_angle(look.density, YELLOW) < 1 and look.pattern == "cytoplasm"
+
+
+def test_a_small_patchy_cell_does_not_take_its_neighbours_colour():
+    own, neighbours = (DISTANCE < 2.5) & (X > 1), (DISTANCE > 6) & (DISTANCE < 7.2)
+    assert hue_angle(look_of(windows((own, 4 * TEAL), (neighbours, YELLOW)), BLUE, 0.55).density, TEAL) < 1
