@@ -10,7 +10,5 @@ def best_device() -> torch.device:
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """Return the narrowest float that this hardware computes natively; an emulated one is slower than float32."""
-    if device.type != "cpu":
-        return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    """Return the narrowest float worth using. Most CPUs emulate 16-bit floats, and x86 has int8 instead."""
+    return torch.float32 if device.type == "cpu" else torch.float16

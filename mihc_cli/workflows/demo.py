@@ -18,7 +18,7 @@ from mihc_cli.workflows.train import TrainResult, train
 
 PANEL = "pdac7"
 DOTTED_FIELDS, FIELD_SIZE = 8, 320
-NEW_FIELD_SEED, NEW_FIELD_SIZE = 100, 480
+NEW_FIELD_SEED, NEW_FIELD_SIZE = 113, 480  # a field with every class in it
 
 
 @dataclass(frozen=True)
