@@ -1,6 +1,6 @@
 """What a pathologist's annotations say: dots per class, regions, and places that count neither way."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -82,3 +82,8 @@ class Labels:
 
     def all_dots(self) -> np.ndarray:
         return np.concatenate([np.empty((0, 2)), *self.dots.values()])
+
+
+def dot_counts(labels: Iterable[Labels]) -> Counter[str]:
+    """Count the dots of several images by class key."""
+    return sum((Counter({class_key(name): len(xy) for name, xy in each.dots.items()}) for each in labels), Counter())

@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from mihc_cli.inference.detector import Detector
 from mihc_cli.inference.spot import cells_near
 from mihc_cli.networks.device import best_device
 from mihc_cli.networks.model import Model, ModelInfo, load_model, save_model
-from mihc_cli.objects.labels import class_key
+from mihc_cli.objects.labels import class_key, dot_counts
 from mihc_cli.progress import Progress
 from mihc_cli.training.loop import Trainer
 from mihc_cli.training.objective import Objective
@@ -61,7 +60,7 @@ def fit(
 ) -> Fitted:
     """An interrupted run leaves a checkpoint under `scratch`, which the same call finds again."""
     rng = np.random.default_rng([recipe.seed, 2])
-    totals = Counter(class_key(name) for image in images for name, dots in image.labels.dots.items() for _ in dots)
+    totals = dot_counts(image.labels for image in images)
     complete = [region for region in regions if region.complete]
     held_out = hold_out(complete, totals, rng)
     names = [entry.name for entry in info.classes]
@@ -113,6 +112,8 @@ def fit(
 
 def validate(model: Model, regions: Sequence[Region], class_keys: set[str]) -> dict[str, Tally]:
     """Score the model's classes that have these keys against fully dotted regions."""
+    if not regions:
+        return {}
     detector = Detector(model)
     totals: dict[str, Tally] = {}
     for region in regions:

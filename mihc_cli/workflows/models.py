@@ -74,7 +74,7 @@ def make_current(folder: Path, model: Model) -> Path:
     numbers = [int(path.name[:4]) for path in history.glob("[0-9][0-9][0-9][0-9]-*.safetensors")]
     number = max(numbers, default=0) + 1
     current = folder / CURRENT_MODEL
-    if current.is_file() and not any(current.read_bytes() == kept.read_bytes() for kept in history.glob("*")):
+    if current.is_file() and current.read_bytes() not in map(Path.read_bytes, history.glob("*")):
         history.mkdir(exist_ok=True)
         shutil.copy2(current, history / f"{number:04}-copied-in.safetensors")
         number += 1

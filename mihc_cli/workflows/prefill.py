@@ -1,6 +1,5 @@
 """Draft dots in a few small regions, for a pathologist to correct."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from mihc_cli.inference.detector import Detector
 from mihc_cli.networks.model import Model
 from mihc_cli.objects.cells import UNSTAINED, Cells
 from mihc_cli.objects.geojson import write_objects
-from mihc_cli.objects.labels import DRAFT, DRAFT_KEY, class_key
+from mihc_cli.objects.labels import DRAFT, DRAFT_KEY, class_key, dot_counts
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath.results import Delivery, add_drafts, drafted_areas
@@ -88,7 +87,7 @@ def _drafts(
     model: Model, pairs: Sequence[tuple[SourceImage, TrainingImage]], progress: Progress
 ) -> tuple[list[Draft], np.ndarray]:
     """Return the drafts, and which of the model's classes get dots."""
-    dotted = Counter(class_key(name) for _, image in pairs for name, xy in image.labels.dots.items() for _ in xy)
+    dotted = dot_counts(image.labels for _, image in pairs)
     dots = np.array([dotted[class_key(entry.name)] for entry in model.classes])
     wanted = (dots > 0) | [entry.name != UNSTAINED for entry in model.classes]
     filled, large, everywhere = [], [], []
