@@ -3,7 +3,19 @@ from pathlib import Path
 
 import mihc_cli
 
-ORDER = ["stains", "objects", "slides", "qupath", "networks", "inference", "analysis", "training", "workflows", "cli"]
+ORDER = [
+    "stains",
+    "objects",
+    "slides",
+    "qupath",
+    "networks",
+    "inference",
+    "analysis",
+    "training",
+    "translation",
+    "workflows",
+    "cli",
+]
 
 
 def test_folders_import_only_from_those_above_them():

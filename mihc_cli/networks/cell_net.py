@@ -31,7 +31,7 @@ def contrast(density: Tensor) -> Tensor:
     return torch.log(density.clamp(min=-0.1) + 0.3) + 1.2
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+def layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
@@ -43,13 +43,13 @@ class CellNet(nn.Module):
         super().__init__()
         fine, middle, coarse = WIDTHS
         self.head_sizes = [*SHAPE_CHANNELS, classes, dyes]
-        self.down_fine = nn.Sequential(_layer(3, fine, 4, GRID), _layer(fine, fine, 1))
-        self.down_middle = nn.Sequential(_layer(fine, middle, 3, 2), _layer(middle, middle))
-        self.down_coarse = nn.Sequential(_layer(middle, coarse, 3, 2), _layer(coarse, coarse), _layer(coarse, coarse))
+        self.down_fine = nn.Sequential(layer(3, fine, 4, GRID), layer(fine, fine, 1))
+        self.down_middle = nn.Sequential(layer(fine, middle, 3, 2), layer(middle, middle))
+        self.down_coarse = nn.Sequential(layer(middle, coarse, 3, 2), layer(coarse, coarse), layer(coarse, coarse))
         self.coarse_to_middle = nn.Conv2d(coarse, middle, 1)
-        self.up_middle = _layer(middle, middle)
+        self.up_middle = layer(middle, middle)
         self.middle_to_fine = nn.Conv2d(middle, fine, 1)
-        self.up_fine = _layer(fine, fine)
+        self.up_fine = layer(fine, fine)
         self.head = nn.Conv2d(fine, sum(self.head_sizes), 1)
         # Brightness varies far more than hue, so some first filters start out blind to it.
         with torch.no_grad():
@@ -72,9 +72,9 @@ class CellNet(nn.Module):
     def folded(self) -> "CellNet":
         """Return a copy for inference, with each normalisation folded into its convolution."""
         network = copy.deepcopy(self).eval().requires_grad_(False)
-        for layer in list(network.modules()):
-            if isinstance(layer, nn.Sequential) and isinstance(layer[0], nn.Conv2d):
-                layer[0], layer[1] = fuse_conv_bn_eval(layer[0], layer[1]), nn.Identity()  # type: ignore[arg-type]
+        for part in list(network.modules()):
+            if isinstance(part, nn.Sequential) and isinstance(part[0], nn.Conv2d):
+                part[0], part[1] = fuse_conv_bn_eval(part[0], part[1]), nn.Identity()  # type: ignore[arg-type]
         return network
 
 

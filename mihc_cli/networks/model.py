@@ -1,22 +1,22 @@
-"""A model and its file: safetensors weights, with everything else as JSON in the header."""
+"""Models of the default method and of the paper's, and what their files hold."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-import safetensors
-import safetensors.torch
-from pydantic import Field, ValidationError
+from pydantic import Discriminator, Field, Tag, TypeAdapter, model_validator
+from torch import nn
 
 from mihc_cli.errors import MihcError
-from mihc_cli.files import replacing
+from mihc_cli.methods import Method
 from mihc_cli.networks.cell_net import MPP, CellNet
+from mihc_cli.networks.paper_autoencoder import Configuration, PaperAutoencoder
+from mihc_cli.networks.paper_unet import PaperUNet
+from mihc_cli.networks.weights_file import fingerprint_of, read_weights, write_weights
 from mihc_cli.objects.cells import CellClass
-from mihc_cli.stains.panel import Panel, Rgb, Settings, first_problem
+from mihc_cli.stains.panel import Panel, Rgb, Settings
 
-HEADER_KEY = "mihc"
 DEFAULT_THRESHOLD = 0.33
 
 
@@ -29,21 +29,61 @@ class ModelClass(Settings):
     threshold: float = Field(default=DEFAULT_THRESHOLD, gt=0, lt=1)
 
 
-class ModelInfo(Settings):
+class SharedInfo(Settings):
     version: Literal[1] = 1
     panel: Panel
     mpp: float = Field(default=MPP, gt=0)
     classes: tuple[ModelClass, ...] = Field(min_length=1)
     provenance: dict[str, Any] = Field(default_factory=dict)
 
+
+class ModelInfo(SharedInfo):
+    @property
+    def method(self) -> Method:
+        return Method.DEFAULT
+
     def new_network(self) -> CellNet:
         return CellNet(len(self.classes), len(self.panel.dyes))
 
 
+class PaperInfo(SharedInfo):
+    """There is one class a stain, in the panel's order.
+
+    `hysteresis` is the low and high threshold of each dye and then the background. `smoothing` is, for each stain, the
+    blur that turns its segments into one hill a cell, in cell diameters.
+    """
+
+    method: Method
+    hysteresis: tuple[tuple[float, float], ...]
+    smoothing: tuple[Annotated[float, Field(gt=0, le=1)], ...]
+    configuration: Configuration = "A"
+    conditioned: bool = True
+
+    @model_validator(mode="after")
+    def _one_setting_a_stain(self) -> "PaperInfo":
+        if not len(self.panel.stains) == len(self.classes) == len(self.smoothing) == len(self.hysteresis) - 2:
+            raise ValueError("its settings do not match its panel")
+        return self
+
+    def new_network(self) -> nn.ModuleDict:
+        """Return the method's networks by name, if it has any."""
+        stains = len(self.hysteresis)
+        return nn.ModuleDict(
+            (name, PaperUNet(stains))
+            if name == Method.UNET
+            else (name, PaperAutoencoder(self.configuration, 0 if self.conditioned else stains))
+            for name in map(str, self.method.networks)
+        )
+
+
+Info = TypeVar("Info", ModelInfo, PaperInfo)
+Network = TypeVar("Network", bound=nn.Module)
+
+
 @dataclass(frozen=True)
-class Model:
-    info: ModelInfo
-    network: CellNet
+class _Model(Generic[Info, Network]):
+    info: Info
+    network: Network
 
     @property
     def panel(self) -> Panel:
@@ -59,31 +99,41 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A short name that changes whenever the model's results could."""
-        digest = hashlib.sha256(self.info.model_dump_json(exclude={"provenance"}).encode())
-        digest.update(_encoded(self.network))
-        return digest.hexdigest()[:12]
+        return fingerprint_of(self.info, self.network)
 
 
-def _encoded(network: CellNet, header: dict[str, str] | None = None) -> bytes:
-    return safetensors.torch.save({name: w.cpu().contiguous() for name, w in network.state_dict().items()}, header)
+class Model(_Model[ModelInfo, CellNet]):
+    """A model of the default method."""
 
 
-def save_model(model: Model, path: Path) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(_encoded(model.network, {HEADER_KEY: model.info.model_dump_json()}))
+class PaperModel(_Model[PaperInfo, nn.ModuleDict]):
+    """A model of one of the paper's methods."""
+
+
+AnyModel = Model | PaperModel
+_HEADER: TypeAdapter[ModelInfo | PaperInfo] = TypeAdapter(
+    Annotated[
+        Annotated[ModelInfo, Tag("model")] | Annotated[PaperInfo, Tag("method")],
+        Discriminator(lambda header: "method" if isinstance(header, dict) and "method" in header else "model"),
+    ]
+)
+
+
+def save_model(model: AnyModel, path: Path) -> None:
+    write_weights(path, model.info, model.network)
+
+
+def load_any_model(path: Path) -> AnyModel:
+    def build(header: str) -> tuple[AnyModel, nn.Module]:
+        info = _HEADER.validate_json(header)
+        model = Model(info, info.new_network()) if isinstance(info, ModelInfo) else PaperModel(info, info.new_network())
+        return model, model.network
+
+    return read_weights(path, build)
 
 
 def load_model(path: Path) -> Model:
-    if not path.is_file():
-        raise MihcError(f"There is no model file at {path}")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            info = ModelInfo.model_validate_json((file.metadata() or {})[HEADER_KEY])
-        network = info.new_network()
-        network.load_state_dict(safetensors.torch.load_file(path))
-    except ValidationError as error:
-        raise MihcError(f"The model {path} is damaged or from a newer mihc: {first_problem(error)}") from error
-    except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
-        raise MihcError(f"{path} is not a mihc model, or is cut short") from error
-    return Model(info, network.eval())
+    model = load_any_model(path)
+    if not isinstance(model, Model):
+        raise MihcError(f"The model {path} is of the method {model.info.method}, and this needs the default method.")
+    return model

@@ -1,6 +1,6 @@
 """The one training loop, and the checkpoint that lets it resume."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,39 @@ import torch
 from torch import Tensor, nn
 
 from mihc_cli.files import replacing
-from mihc_cli.training.objective import Batch
-from mihc_cli.training.optimizer import optimizers
+from mihc_cli.training.optimizer import muon_and_adamw
 
 CHECKPOINT_EVERY = 50
 WARM_UP = 0.04
+Batch = dict[str, Tensor]
+
+
+def up_then_down(share: float) -> float:
+    return min(share / WARM_UP, 1 - share)
 
 
 class Trainer:
-    """Takes `steps` steps in all, over as many calls as the caller likes."""
+    """Takes `steps` steps in all, over as many calls as the caller likes.
 
-    def __init__(self, network: nn.Module, steps: int, rate: float, checkpoint: Path, device: torch.device) -> None:
+    `rate` is the learning rate of every optimizer, or one for each. `schedule` scales it by the share of steps done.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        steps: int,
+        rate: float | Sequence[float],
+        checkpoint: Path,
+        device: torch.device,
+        optimizers: Callable[[Any], list[torch.optim.Optimizer]] = muon_and_adamw,
+        schedule: Callable[[float], float] = up_then_down,
+        longest_gradient: float = 2,
+    ) -> None:
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizers = optimizers(network)
-        self.steps, self.rate, self.checkpoint, self.device = steps, rate, checkpoint, device
+        self.rates = rate if isinstance(rate, Sequence) else [rate] * len(self.optimizers)
+        self.steps, self.checkpoint, self.device = steps, checkpoint, device
+        self.schedule, self.longest_gradient = schedule, longest_gradient
         self.step = 0
         if checkpoint.is_file():
             self._restore()
@@ -43,10 +62,10 @@ class Trainer:
                 coming = ahead.submit(batches, self.step + 1)
                 self.network.zero_grad()
                 loss(self.network, batch).backward()
-                nn.utils.clip_grad_norm_(self.network.parameters(), 2)
+                nn.utils.clip_grad_norm_(self.network.parameters(), self.longest_gradient)
                 share = (self.step + 0.5) / self.steps
-                for optimizer in self.optimizers:
-                    optimizer.param_groups[0]["lr"] = self.rate * min(share / WARM_UP, 1 - share)
+                for optimizer, rate in zip(self.optimizers, self.rates, strict=True):
+                    optimizer.param_groups[0]["lr"] = rate * self.schedule(share)
                     optimizer.step()
                 self.step += 1
                 if self.step % CHECKPOINT_EVERY == 0 or self.step == until:

@@ -7,8 +7,8 @@ from torch.nn import functional
 from mihc_cli.networks.cell_net import GRID, CellNet, Heads, concentrations
 from mihc_cli.networks.losses import inverse_error, label_error, reconstruction_error
 from mihc_cli.networks.model import ModelInfo
+from mihc_cli.training.loop import Batch
 
-Batch = dict[str, Tensor]  # the fields of Example, stacked, channels first
 WEIGHTS = {"heat": 10.0, "classes": 3.0, "inside": 1.0, "offset": 2.0, "shares": 0.5}
 PAPER_WEIGHTS = {"reconstruction": 2.0, "inverse": 0.05, "label": 2.0}
 

@@ -37,7 +37,7 @@ class Muon(torch.optim.Optimizer):
                 weight.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(update.view(weight.shape), alpha=group["lr"] * size)
 
 
-def optimizers(network: nn.Module) -> list[torch.optim.Optimizer]:
+def muon_and_adamw(network: nn.Module) -> list[torch.optim.Optimizer]:
     """Return optimizers that share out the network's parameters. The caller sets their rates."""
     filters = [weight for weight in network.parameters() if weight.ndim == 4 and weight.shape[-1] > 1]
     rest = [weight for weight in network.parameters() if weight.ndim < 4 or weight.shape[-1] == 1]

@@ -12,7 +12,7 @@ import torch
 from mihc_cli.networks.model import ModelInfo
 from mihc_cli.stains.optics import optical_density
 from mihc_cli.training.canvas import DOUBTFUL, Tissue
-from mihc_cli.training.objective import Batch
+from mihc_cli.training.loop import Batch
 from mihc_cli.training.patches import Patch
 from mihc_cli.training.scanner import NOMINAL_WHITE, misbalanced, rescanned, scan
 from mihc_cli.training.simulator import simulate_tissue
@@ -32,11 +32,13 @@ class Mix:
 
 
 class SimulatedCrops:
-    def __init__(self, info: ModelInfo, dye_densities: Sequence[np.ndarray], seed: int) -> None:
-        """`dye_densities` holds each known version of the panel's colours."""
+    def __init__(
+        self, info: ModelInfo, dye_densities: Sequence[np.ndarray], seed: int, pairs: np.ndarray | None = None
+    ) -> None:
+        """`dye_densities` holds each known version of the panel's colours, and `pairs` the double positives."""
         self.targets, self.dye_densities = Targets(info), dye_densities
         self.scene = lru_cache(2 * SCENES_IN_USE)(
-            lambda number: simulate_tissue(info.panel, SCENE, np.random.default_rng([seed, 0, number]))
+            lambda number: simulate_tissue(info.panel, SCENE, np.random.default_rng([seed, 0, number]), pairs)
         )
 
     def draw(self, first_scene: int, rng: np.random.Generator) -> Example:
@@ -62,7 +64,7 @@ def _turned_crop(tissue: Tissue, rng: np.random.Generator) -> Tissue:
         layers, cell_map, centres = np.rot90(layers), np.rot90(cell_map), centres[:, ::-1] * (1, -1) + (0, CROP)
     if rng.random() < 0.5:
         layers, cell_map, centres = layers.swapaxes(0, 1), cell_map.T, centres[:, ::-1]
-    return Tissue(np.ascontiguousarray(layers), cell_map, centres, stain_index)
+    return Tissue(np.ascontiguousarray(layers), cell_map, centres, stain_index, tissue.second_stain)
 
 
 class DottedCrops:
