@@ -98,6 +98,10 @@ class JavaStream:
             return found.args[0]
         return None
 
+    def skipped(self) -> Iterator[tuple[int, int]]:
+        """Yield the position and handle of each object that was stepped over."""
+        return zip(self._skipped_positions, self._skipped_handles, strict=True)
+
     def _take(self, size: int) -> bytes:
         taken = self._data[self._position : self._position + size]
         if len(taken) < size:
@@ -141,7 +145,7 @@ class JavaStream:
         if code == NULL:
             return None
         if code == REFERENCE:
-            return self._referenced(int.from_bytes(self._value(4)))
+            return self.referenced(int.from_bytes(self._value(4)))
         if code == OBJECT:
             return self._object()
         if code in (STRING, LONG_STRING):
@@ -159,7 +163,7 @@ class JavaStream:
             return self._by_handle[handle]
         raise ValueError(f"byte {self._position - 1} is not understood")
 
-    def _referenced(self, handle: int) -> Any:
+    def referenced(self, handle: int) -> Any:
         if handle not in self._by_handle and (index := bisect_right(self._skipped_handles, handle)):
             # Rare: an annotation made from a detection can share its outline. Go back and parse that detection.
             resume = self._position, self._next_handle, self._trace, self._layouts, self._unwanted
@@ -173,7 +177,7 @@ class JavaStream:
 
     def _class(self) -> JavaClass:
         code = self._structure(1)
-        if code == REFERENCE and isinstance(known := self._referenced(self._structure(4)), JavaClass) and known.lineage:
+        if code == REFERENCE and isinstance(known := self.referenced(self._structure(4)), JavaClass) and known.lineage:
             return known
         if code != CLASS_DESCRIPTION:
             raise ValueError(f"no class is described near byte {self._position}")

@@ -1,6 +1,6 @@
 """Reads an image's `data.qpdata` without Java, and never writes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -48,7 +48,7 @@ def _is_whole(path: Path) -> bool:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, shapely.errors.ShapelyError) as error:
@@ -58,7 +58,7 @@ def _reading(path: Path) -> Iterator[None]:
 def read_image_type(path: Path) -> str | None:
     if not is_saved(path):
         return None
-    with path.open("rb") as file, _reading(path):
+    with path.open("rb") as file, reading(path):
         _version, _server, _locale, image_type = islice(JavaStream(file.read(HEAD_BYTES)), 4)
     return image_type
 
@@ -66,38 +66,41 @@ def read_image_type(path: Path) -> str | None:
 def read_root_metadata(path: Path) -> dict[str, str]:
     if not is_saved(path):
         return {}
-    with _reading(path):
+    with reading(path):
         return _as_dict(JavaStream(path.read_bytes(), unwanted=DETECTION_CLASSES).first(METADATA_CLASS))
 
 
 def read_annotations(path: Path) -> list[PathObject]:
     if not is_saved(path):
         return []
-    with _reading(path):
-        for content in JavaStream(path.read_bytes(), unwanted=DETECTION_CLASSES):
-            if _is_a(content, f"{PACKAGE}hierarchy.PathObjectHierarchy"):
-                return list(_annotations_below(content.fields["rootObject"], None))
-        raise ValueError("it holds no objects")
+    with reading(path):
+        return list(annotations_below(root_object(JavaStream(path.read_bytes(), unwanted=DETECTION_CLASSES)), None))
 
 
-def _is_a(item: Any, class_name: str) -> bool:
+def root_object(contents: Iterable[Any]) -> JavaObject:
+    for content in contents:
+        if is_a(content, f"{PACKAGE}hierarchy.PathObjectHierarchy"):
+            return content.fields["rootObject"]
+    raise ValueError("it holds no objects")
+
+
+def is_a(item: Any, class_name: str) -> bool:
     return isinstance(item, JavaObject) and any(each.name == class_name for each in item.java_class.lineage)
 
 
-def _annotations_below(parent: JavaObject, parent_id: str | None) -> Iterator[PathObject]:
+def annotations_below(parent: JavaObject, parent_id: str | None) -> Iterator[PathObject]:
     for child in parent.written:
-        if _is_a(child, f"{PACKAGE}PathObject"):
+        if is_a(child, f"{PACKAGE}PathObject"):
             if child.java_class.name in ANNOTATION_KINDS:
-                yield _annotation(child, parent_id)
-            yield from _annotations_below(child, _metadata(child).get(ID_KEY))
+                yield path_object(child, ANNOTATION_KINDS[child.java_class.name], parent_id)
+            yield from annotations_below(child, metadata_of(child).get(ID_KEY))
 
 
-def _annotation(stored: JavaObject, parent_id: str | None) -> PathObject:
+def path_object(stored: JavaObject, kind: Kind, parent_id: str | None) -> PathObject:
     name, *_, measurements, locked, path_class, roi = (
-        item for item in stored.written_objects if not _is_a(item, f"{PACKAGE}PathObject")
+        item for item in stored.written_objects if not is_a(item, f"{PACKAGE}PathObject")
     )
-    kind = ANNOTATION_KINDS[stored.java_class.name]
-    metadata = _metadata(stored)
+    metadata = metadata_of(stored)
     color = path_class and path_class.fields["colorRGB"]
     return PathObject(
         geometry=repaired(shapely.transform(_geometry(roi), lambda xy: np.floor(xy / GRID + 0.5) / round(1 / GRID))),
@@ -114,12 +117,12 @@ def _annotation(stored: JavaObject, parent_id: str | None) -> PathObject:
     )
 
 
-def _metadata(stored: JavaObject) -> dict[str, str]:
+def metadata_of(stored: JavaObject) -> dict[str, str]:
     return _as_dict(stored.written[2])
 
 
 def _as_dict(metadata: Any) -> dict[str, str]:
-    if not _is_a(metadata, METADATA_CLASS):
+    if not is_a(metadata, METADATA_CLASS):
         return {}
     _version, keys, values = metadata.written
     return {key: value for key, value in zip(keys, values, strict=True) if value is not None}

@@ -58,6 +58,10 @@ def stored_runs(entry: Entry, kind: ResultKind = "cells") -> list[dict[str, Any]
     return _header(results_path(entry, kind))["runs"]
 
 
+def class_checksum(name: str) -> str:
+    return f"{zlib.crc32(': '.join(class_parts(name)).encode()):08x}"
+
+
 def store_cells(
     entry: Entry, chunks: Iterable[Cells], kind: ResultKind, area: BaseGeometry | None, provenance: dict[str, str]
 ) -> dict[str, int]:
@@ -73,9 +77,7 @@ def store_cells(
             yield from _features_outside(path, area)
         middle = f"{ID_TAGS[kind]}-{run[:4]}-{run[4:]}"
         for cells in chunks:
-            starts = [
-                f"{zlib.crc32(': '.join(class_parts(each.name)).encode()):08x}-{middle}" for each in cells.classes
-            ]
+            starts = [f"{class_checksum(each.name)}-{middle}" for each in cells.classes]
             numbered = enumerate(cells.class_index.tolist(), counts.total())
             yield geojson.encode_cells(cells, [f"{starts[index]}{serial:08x}" for serial, index in numbered])
             counts.update(cells.counts())
