@@ -1,8 +1,9 @@
 """A panel: the stains on a slide, and the TOML file that lists them."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import tomli_w
@@ -11,18 +12,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from mihc_cli.errors import MihcError
 from mihc_cli.files import replacing
 from mihc_cli.stains.optics import optical_density
+from mihc_cli.stains.typed_text import LARGEST_TEXT, decoded, mended_toml, typed_colour
 
 MAX_STAINS = 12
 MIN_DENSITY = 0.1
 Pattern = Literal["membrane", "cytoplasm", "granular", "nuclear", "any"]
-
-
-def _from_hex(value: Any) -> Any:
-    return tuple(bytes.fromhex(value.strip().removeprefix("#"))) if isinstance(value, str) else value
-
-
+CAUSES = {
+    "extra_forbidden": "there is no such key",
+    "missing": "it is missing",
+    "model_type": "it should be a table with a name and an rgb",
+    "tuple_type": "it should be a list",
+}
 Channel = Annotated[int, Field(ge=0, le=255)]
-Rgb = Annotated[tuple[Channel, Channel, Channel], BeforeValidator(_from_hex)]
+Rgb = Annotated[tuple[Channel, Channel, Channel], BeforeValidator(typed_colour)]
 
 
 class Settings(BaseModel):
@@ -71,18 +73,27 @@ class Panel(Settings):
 
 
 def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
+    # A misspelt key is also reported as a missing one, and the misspelling is the cause.
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
-    return f"{place}: {problem['msg']}".removeprefix(": ").replace("Value error, ", "")
+    cause = CAUSES.get(problem["type"], problem["msg"]).removeprefix("Value error, ")
+    return " ".join(f"{place}: {cause}".split()).removeprefix(": ")
 
 
 def read_panel(path: Path) -> Panel:
+    with path.open("rb") as file:
+        content = file.read(LARGEST_TEXT + 1)
     try:
-        return Panel.model_validate({"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = decoded(content)
+        with suppress(ValueError):  # mending could alter a name, so a correct file is taken as it is
+            return Panel.model_validate({"name": path.stem} | tomllib.loads(text))
+        return Panel.model_validate({"name": path.stem} | mended_toml(text))
     except ValidationError as error:
         raise MihcError(f"The panel {path} is not valid: {first_problem(error)}") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise MihcError(f"The panel {path} is not TOML in UTF-8: {error}") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise MihcError(f"The panel {path} is not TOML: {error}") from error
+    except ValueError as error:
+        raise MihcError(f"The panel {path} cannot be read: {error}") from error
 
 
 def write_panel(panel: Panel, path: Path) -> None:
