@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mihc_cli.stains.optics import hue_angle
-from mihc_cli.stains.panel import Panel
+from mihc_cli.stains.panel import Panel, Stain
 
 ALIKE_DEGREES = 10.0
 SAME_HUE_DEGREES = ALIKE_DEGREES / 2  # how far one cell's hue strays from its stain's
@@ -49,16 +49,16 @@ def unclear_mixtures(panel: Panel) -> list[UnclearMixture]:
     """Return the pairs of stains, in the panel's order, whose co-expression colour cannot support.
 
     Of such a pair's mixtures from 1:2 to 2:1, a third have the hue of one dye, or half that of another pair's
-    mixtures. One dye needs the smaller share because its cells far outnumber double positives.
+    mixtures. One dye needs the smaller share because its cells far outnumber double positives. A nuclear stain
+    does not mix with one that lies outside the nucleus, so those two need only differ.
     """
-    names = [dye.name for dye in panel.dyes]
-    *stains, counterstain = densities = panel.densities()
-    alone: Colours = {
-        (name,): _mixed(dye, counterstain, COUNTERSTAIN_SHARES) for name, dye in zip(names, densities, strict=True)
-    }
+    densities = dict(zip((dye.name for dye in panel.dyes), panel.densities(), strict=True))
+    counterstain = densities[panel.counterstain.name]
+    alone: Colours = {(name,): _mixed(dye, counterstain, COUNTERSTAIN_SHARES) for name, dye in densities.items()}
     together: Colours = {
-        (names[i], names[j]): _mixed(stains[i], stains[j], MIXING_SHARES)
-        for i, j in combinations(range(len(stains)), 2)
+        (first.name, second.name): _mixed(densities[first.name], densities[second.name], MIXING_SHARES)
+        for first, second in combinations(panel.stains, 2)
+        if not _lie_apart(first, second) or hue_angle(densities[first.name], densities[second.name]) < ALIKE_DEGREES
     }
     unclear = []
     for pair, mixtures in together.items():
@@ -66,6 +66,12 @@ def unclear_mixtures(panel: Panel) -> list[UnclearMixture]:
         if rival := _nearest_rival(mixtures, alone, 1 / 3) or _nearest_rival(mixtures, others, 1 / 2):
             unclear.append(UnclearMixture(pair[0], pair[1], rival))
     return unclear
+
+
+def _lie_apart(first: Stain, second: Stain) -> bool:
+    return "any" not in (first.pattern, second.pattern) and (first.pattern == "nuclear") != (
+        second.pattern == "nuclear"
+    )
 
 
 def _mixed(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
