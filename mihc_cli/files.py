@@ -1,10 +1,35 @@
-"""Writing files so that an interruption never leaves half of one."""
+"""Files as other systems name and encode them, and writing that an interruption never leaves half done."""
 
+import codecs
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+
+from mihc_cli.errors import MihcError
+
+
+def name_key(name: str) -> str:
+    """Windows and macOS ignore case, and macOS may store an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def decoded(content: bytes) -> str:
+    """Return text saved as UTF-8, as UTF-16 with its mark, or else in the Western code page of Windows."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+
+
+def require_size(path: Path, limit: int, advice: str, unpacked: int | None = None) -> None:
+    """Refuse a file that would be read whole, if it or its `unpacked` content has more than `limit` bytes."""
+    if (path.stat().st_size if unpacked is None else unpacked) > limit:
+        raise MihcError(f"{path} holds more than the limit of {limit // 10**6:,} MB. {advice}")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ import shapely
 from shapely.geometry import mapping, shape
 from shapely.geometry.base import BaseGeometry
 
-from mihc_cli.errors import MihcError
-from mihc_cli.files import replacing
+from mihc_cli.errors import MALFORMED, TOO_DEEP, MihcError
+from mihc_cli.files import decoded, replacing, require_size
 from mihc_cli.objects.cells import Cells
 from mihc_cli.objects.path_object import Kind, PathObject, class_parts, unpack_color
 
@@ -24,6 +24,8 @@ DECIMALS = 2  # QuPath rounds to 0.01 px on import, and refuses a file if that m
 GRID = 10.0**-DECIMALS
 DEFAULT_COLOR = (128, 128, 128)  # QuPath also refuses a class with no colour
 FEATURE_SEPARATOR = b",\n"
+LARGEST_FILE = 2_000_000_000  # bytes
+TOO_LARGE = "Export only the annotations from QuPath."
 KINDS: dict[str, Kind] = {
     "annotation": "annotation",
     "detection": "detection",
@@ -38,16 +40,55 @@ KINDS: dict[str, Kind] = {
     "PathTileObject": "tile",
     "TMACoreObject": "tmaCore",
 }
+ROOT_TYPES = ("root", "PathRootObject")
+DRAWN_KINDS = ("annotation", "tmaCore")
+_NO_FEATURE = {"geometry": None}
 
 
 def read_objects(path: Path) -> list[PathObject]:
     """Read a FeatureCollection, a list of features or one feature, gzipped or not."""
-    content = path.read_bytes()
+    return _read(path, lambda text: parse_objects(_loaded(text)))
+
+
+def drawn_objects(path: Path) -> list[PathObject]:
+    """Read only the annotations and TMA cores."""
+    return _read(path, parse_drawn)
+
+
+def _read(path: Path, parse: Callable[[str], list[PathObject]]) -> list[PathObject]:
     try:
-        # orjson would refuse the bare NaN that QuPath writes, and byte-order marks.
-        return parse_objects(json.loads(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content))
-    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, RecursionError) as error:
+        return parse(decoded(_unpacked(path)))
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise MihcError(f"{path} is not readable GeoJSON ({error}). Export it from QuPath again.") from error
+
+
+def _unpacked(path: Path) -> bytes:
+    require_size(path, LARGEST_FILE, TOO_LARGE)
+    with path.open("rb") as file:
+        if not file.peek().startswith(b"\x1f\x8b"):
+            return file.read()
+        with gzip.open(file) as content:
+            while content.read(1 << 20):  # gzip states no size that can be relied on, so count before keeping any
+                require_size(path, LARGEST_FILE, TOO_LARGE, content.tell())
+            content.seek(0)
+            return content.read()
+
+
+def _loaded(text: str, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    try:
+        return json.loads(text, object_hook=hook)  # orjson would refuse the bare NaN that QuPath writes
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def parse_drawn(text: str) -> list[PathObject]:
+    """Each detection is dropped as soon as it is decoded, since an export may hold a million beside the dots."""
+
+    def unless_detection(item: dict[str, Any]) -> dict[str, Any]:
+        is_feature = "geometry" in item and isinstance(item.get("properties"), dict)
+        return _NO_FEATURE if is_feature and _kind(item) not in DRAWN_KINDS and not _children(item) else item
+
+    return [each for each in parse_objects(_loaded(text, unless_detection)) if each.kind in DRAWN_KINDS]
 
 
 def parse_objects(document: Any) -> list[PathObject]:
@@ -55,54 +96,77 @@ def parse_objects(document: Any) -> list[PathObject]:
     features = document.get("features", [document]) if isinstance(document, dict) else document
     if not isinstance(features, list):
         raise ValueError("it holds no features")
-    objects = []
+    objects: list[PathObject] = []
     for number, feature in enumerate(features, 1):
         try:
-            geometry = feature if "coordinates" in feature else feature["geometry"]
-            if geometry is not None:
-                objects.append(_path_object(feature, geometry))
-        except (
-            LookupError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            OverflowError,
-            shapely.errors.ShapelyError,
-        ) as error:
+            objects += _with_descendants(feature, None)
+        except RecursionError:
+            raise ValueError(TOO_DEEP) from None
+        except (*MALFORMED, shapely.errors.ShapelyError) as error:
             raise ValueError(f"feature {number} is malformed") from error
     return objects
 
 
-def _path_object(feature: dict[str, Any], geometry: dict[str, Any]) -> PathObject:
+def _with_descendants(feature: dict[str, Any], parent_id: str | None) -> Iterator[PathObject]:
+    geometry = feature if "coordinates" in feature else feature["geometry"]
+    if geometry is not None and _stated_type(feature) not in ROOT_TYPES:
+        found = _path_object(feature, geometry, parent_id)
+        parent_id = found.id
+        yield found
+    for child in _children(feature):
+        yield from _with_descendants(child, parent_id)
+
+
+def _children(feature: dict[str, Any]) -> list[Any]:
+    """A whole hierarchy that a script wrote has its objects inside one another."""
+    properties = feature.get("properties") or {}
+    children = properties.get("childObjects", properties.get("children"))
+    return children if isinstance(children, list) else []
+
+
+def _stated_type(feature: dict[str, Any]) -> str:
+    properties = feature.get("properties") or {}
+    stated = (properties[key] for key in ("objectType", "object_type", "type") if properties.get(key))
+    return str(next(stated, feature.get("id")))
+
+
+def _kind(feature: dict[str, Any]) -> Kind:
+    return KINDS.get(_stated_type(feature), "annotation")
+
+
+def _path_object(feature: dict[str, Any], geometry: dict[str, Any], parent_id: str | None) -> PathObject:
     properties = feature.get("properties") or {}
     identifier = None if feature.get("id") is None else str(feature["id"])
-    kind = properties.get("objectType") or properties.get("object_type") or identifier
     class_name, class_color = _read_class(properties.get("classification"))
     measurements = properties.get("measurements") or {}
     if isinstance(measurements, list):
         measurements = {measurement["name"]: measurement["value"] for measurement in measurements}
     return PathObject(
         geometry=repaired(shapely.force_2d(shape(geometry))),
-        kind=KINDS.get(kind or "", "annotation"),
+        kind=_kind(feature),
         class_name=class_name,
         class_color=class_color,
         name=None if properties.get("name") is None else str(properties["name"]),
         id=None if identifier in KINDS else identifier,
-        parent_id=properties.get("parentId"),
+        parent_id=properties.get("parentId", parent_id),
         locked=bool(properties.get("isLocked")),
         missing=bool(properties.get("isMissing")),
         metadata={key: str(value) for key, value in (properties.get("metadata") or {}).items()},
-        measurements=finite({name: float(value) for name, value in measurements.items() if value is not None}),
+        measurements=finite({str(name): float(value) for name, value in measurements.items() if value is not None}),
     )
 
 
 def _read_class(classification: Any) -> tuple[str | None, tuple[int, int, int] | None]:
     if not isinstance(classification, dict):
         return (str(classification) if classification else None), None
-    name = ": ".join(classification.get("names") or [classification.get("name") or ""]) or None
+    names = classification.get("names") or [classification.get("name")]
+    if parent := classification.get("parentClass"):  # before QuPath 0.4
+        names = [_read_class(parent)[0], *names]
+    name = ": ".join(filter(None, names)) or None
     color = classification.get("color", classification.get("colorRGB"))
     if isinstance(color, list):
-        return name, (int(color[0]), int(color[1]), int(color[2]))
+        red, green, blue = (min(max(int(value), 0), 255) for value in color[:3])
+        return name, (red, green, blue)
     return name, unpack_color(color) if isinstance(color, int) else None
 
 
@@ -140,7 +204,7 @@ def _feature(path_object: PathObject) -> dict[str, Any]:
 
 def _classification(name: str, color: tuple[int, int, int] | None) -> dict[str, Any]:
     parts = class_parts(name)
-    return {**({"names": parts} if len(parts) > 1 else {"name": name.strip()}), "color": color or DEFAULT_COLOR}
+    return {**({"names": parts} if len(parts) > 1 else {"name": "".join(parts)}), "color": color or DEFAULT_COLOR}
 
 
 def finite(measurements: dict[str, float]) -> dict[str, float]:
@@ -160,7 +224,7 @@ def _rounded(geometries: np.ndarray) -> np.ndarray:
     return rounded
 
 
-def write_cells(path: Path, chunks: Iterable[Cells]) -> dict[str, int]:
+def write_cells(path: Path, chunks: Iterable[Cells], header: Mapping[str, Any] | None = None) -> dict[str, int]:
     """Stream cells into a file that appears only when whole. Return the count of each class."""
     counts: Counter[str] = Counter()
 
@@ -169,7 +233,7 @@ def write_cells(path: Path, chunks: Iterable[Cells]) -> dict[str, int]:
             counts.update(cells.counts())
             yield encode_cells(cells)
 
-    write_encoded(path, encoded())
+    write_encoded(path, encoded(), header)
     return dict(counts)
 
 

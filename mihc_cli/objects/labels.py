@@ -1,5 +1,6 @@
 """What a pathologist's annotations say: dots per class, regions, and places that count neither way."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from mihc_cli.objects.path_object import PathObject
+from mihc_cli.files import name_key
+from mihc_cli.objects.path_object import PathObject, class_parts
 
 REGION = "Region*"
 IGNORE = "Ignore*"
@@ -18,7 +20,29 @@ DRAFT_KEY = "mihc.draft"
 
 def class_key(name: str) -> str:
     """Return what the spellings of one class, such as `cd8` and `CD8 `, have in common."""
-    return " ".join(name.split()).casefold()
+    return name_key(": ".join(class_parts(" ".join(name.split()))))
+
+
+def is_dots(item: PathObject) -> bool:
+    return item.kind == "annotation" and not item.geometry.is_empty and shapely.get_dimensions(item.geometry) == 0
+
+
+def count_unnamed(objects: Iterable[PathObject]) -> int:
+    """Count the dots that have neither a class nor a name, which `Labels` leaves out."""
+    return sum(
+        int(shapely.get_num_coordinates(each.geometry)) for each in objects if is_dots(each) and not _label(each)
+    )
+
+
+def _label(item: PathObject) -> str:
+    """It may become a class, and QuPath refuses one with a line break or with nothing but colons."""
+    label = next((text for text in (item.class_name, item.name) if text and class_parts(text)), "")
+    return re.sub(r"[\r\n\t]+", " ", label.strip())
+
+
+def _distinct(points: np.ndarray) -> np.ndarray:
+    """A file that was imported twice puts two dots on each cell."""
+    return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
 
 
 @dataclass(frozen=True)
@@ -38,14 +62,14 @@ class Labels:
         areas: dict[str, list[BaseGeometry]] = defaultdict(list)
         point_sets, once_drafted = [], []
         for item in objects:
-            label = (item.class_name or item.name or "").strip()
+            label = _label(item)
             if item.kind != "annotation" or item.geometry.is_empty or not label:
                 continue
             if item.geometry.area > 0:
                 areas[class_key(label)].append(shapely.make_valid(item.geometry))
                 if DRAFT_KEY in item.metadata:
                     once_drafted.append(item.geometry)
-            elif shapely.get_dimensions(item.geometry) == 0:
+            elif is_dots(item):
                 point_sets.append((label, item))
 
         drafts = areas[class_key(DRAFT)]
@@ -77,7 +101,7 @@ class Labels:
                 dots[name].append(points)
                 if item.class_color:
                     colors[name] = item.class_color
-        joined = {name: np.concatenate(parts) for name, parts in dots.items()}
+        joined = {name: _distinct(np.concatenate(parts)) for name, parts in dots.items()}
         return Labels(joined, colors, regions, np.concatenate(ignored_dots), ignored_areas, drafts, reviewed)
 
     def all_dots(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 from mihc_cli.errors import MihcError
 from mihc_cli.qupath import java
 from mihc_cli.qupath.image_server import QuPathReader
-from mihc_cli.qupath.image_source import Builder, Crop, unwrap
+from mihc_cli.qupath.image_source import Builder, Crop
 from mihc_cli.qupath.project import Entry
 from mihc_cli.slides.formats import open_reader
 from mihc_cli.slides.reader import Box, NotBrightfieldError, Reader, UnknownFormatError
@@ -27,20 +27,27 @@ def open_entry(entry: Entry) -> Slide:
     if entry.image_type == "FLUORESCENCE":
         raise NotBrightfieldError(f"{entry.name} is set to fluorescence in QuPath, not brightfield.")
     try:
-        return _framed(entry, _python_reader(entry))
+        return framed(entry, _python_reader(entry))
     except UnknownFormatError as error:
         # Without the stored metadata QuPath reports the size that it finds, so a swapped file is still noticed.
-        located = {**unwrap(entry.builder, entry.name)[0], "uri": entry.image_path.as_uri(), "metadata": None}
-        return _framed(entry, _through_qupath(entry.name, located, error))
+        located = {**entry.file_builder, "uri": entry.image_path.as_uri(), "metadata": None}
+        return framed(entry, _through_qupath(entry.name, located, error))
 
 
-def _python_reader(entry: Entry) -> Reader:
+def series_of(entry: Entry) -> int:
+    """Return which image of its file the entry shows."""
     words = [word for argument in entry.reader_args for word in argument.split("=", 1)]
     if unknown := [word for word in words if word.startswith("-") and word not in PLAIN_OPTIONS]:
         raise UnknownFormatError(f"{entry.name} is opened with the option {unknown[0]}, which only QuPath knows.")
-    series = next((int(value) for option, value in pairwise(words) if option in ("--series", "-s")), 0)
-    crop_to_bounds = "openslide" in entry.provider.lower() and "--no-crop" not in words
-    return open_reader(entry.image_path, series, crop_to_bounds)
+    series = next((value for option, value in pairwise(words) if option in ("--series", "-s")), "0")
+    if not series.isdecimal():
+        raise UnknownFormatError(f"{entry.name} is opened as the series {series}, which is not a number.")
+    return int(series)
+
+
+def _python_reader(entry: Entry) -> Reader:
+    crop_to_bounds = "openslide" in entry.provider.lower() and "--no-crop" not in entry.reader_args
+    return open_reader(entry.image_path, series_of(entry), crop_to_bounds)
 
 
 def _through_qupath(name: str, builder: Builder, reason: UnknownFormatError) -> Reader:
@@ -54,12 +61,11 @@ def _through_qupath(name: str, builder: Builder, reason: UnknownFormatError) -> 
         raise MihcError(f"{reason} {error}") from error
 
 
-def _framed(entry: Entry, reader: Reader) -> Slide:
+def framed(entry: Entry, reader: Reader) -> Slide:
     """Two readers that disagree about an image's size would misplace every cell, so the sizes are checked."""
-    builder, transforms = unwrap(entry.builder, entry.name)
-    frame, stated = Slide(entry.name, reader).frame, builder.get("metadata")
-    _require_size(entry.name, frame.size, (stated["width"], stated["height"]) if stated else None)
-    for step in transforms:
+    frame = Slide(entry.name, reader).frame
+    _require_size(entry.name, frame.size, entry.file_size)
+    for step in entry.transforms:
         if isinstance(step, Crop):
             frame = frame.cropped(Box(step.x, step.y, step.x + step.width, step.y + step.height))
         else:

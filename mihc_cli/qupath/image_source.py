@@ -3,13 +3,14 @@
 import os
 import posixpath
 import re
-import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from mihc_cli.errors import MihcError
+from mihc_cli.files import name_key
 
 Builder = dict[str, Any]  # an entry's `serverBuilder` in project.qpproj
 
@@ -54,7 +55,7 @@ def unwrap(builder: Builder, image_name: str) -> tuple[Builder, tuple[Transform,
     source, steps = unwrap(builder["builder"], image_name)
     if kind == "cropped":
         region = builder["region"]
-        return source, (*steps, Crop(region["x"], region["y"], region["width"], region["height"]))
+        return source, (*steps, Crop(*(int(region[key]) for key in ("x", "y", "width", "height"))))
     if kind == "rotated" and DEGREES[builder["rotation"]]:
         return source, (*steps, Rotation(DEGREES[builder["rotation"]]))
     return source, steps
@@ -65,19 +66,29 @@ def locate(uri: str, stored_project_uri: str | None, project_folder: Path) -> Pa
     if urlsplit(uri).scheme != "file":
         raise MihcError(f"{uri} is not a file. Download the image and add that to the project.")
     stored = _posix_path(uri)
-    candidates = [re.sub(r"^/(?=[A-Za-z]:)", "", stored)]
+    candidates = [Path(re.sub(r"^/(?=[A-Za-z]:)", "", stored))]
     if stored_project_uri:
         relative = posixpath.relpath(stored, posixpath.dirname(_posix_path(stored_project_uri)))
-        candidates.append(os.path.normpath(project_folder / relative))
+        candidates.append(Path(os.path.normpath(project_folder / relative)))
     for candidate in candidates:
-        # macOS stores an accent apart from its letter, and copying between systems may or may not join them.
-        for spelling in (candidate, unicodedata.normalize("NFC", candidate), unicodedata.normalize("NFD", candidate)):
-            if Path(spelling).exists():
-                return Path(spelling)
+        with suppress(OSError):  # the stored address may be in someone else's home, or on a share that is down
+            if found := _as_spelled_here(candidate):
+                return found
     raise MihcError(f"The image {candidates[0]} is missing. Open the project in QuPath, which asks where it is now.")
+
+
+def _as_spelled_here(path: Path) -> Path | None:
+    """Find a path whose case or accents were spelled otherwise on the system that it came from."""
+    if path.exists():
+        return path
+    folder = _as_spelled_here(path.parent) if path.name else None
+    if folder is None or (folder / path.name).exists():
+        return folder and folder / path.name
+    alike = [each for each in folder.iterdir() if name_key(each.name) == name_key(path.name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _posix_path(uri: str) -> str:
     """A drive gives `/C:/slides/a.svs`, and a network share `//server/share/a.svs`."""
     parts = urlsplit(uri)
-    return unquote(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path)
+    return unquote(f"//{parts.netloc}{parts.path}" if parts.netloc not in ("", "localhost") else parts.path)

@@ -1,7 +1,6 @@
 """A QuPath project and its images, read from `project.qpproj` without starting Java."""
 
 import json
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,16 +10,20 @@ from typing import Any
 
 import filelock
 
-from mihc_cli.errors import MihcError
+from mihc_cli.errors import MALFORMED, MihcError
+from mihc_cli.files import require_size
 from mihc_cli.objects.geojson import parse_objects
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.qupath import java, qpdata
 from mihc_cli.qupath.image_source import Builder, Transform, locate, unwrap
+from mihc_cli.slides.reader import is_microscopic, microscope_mpp
 
 SCREEN_VARIABLE = "MIHC_QUPATH_SCREEN"  # set by the Groovy scripts: a file with the open images, unsaved edits included
 SCREEN_VERSION = 1
 LARGE_DATA_FILE = 10_000_000  # bytes. Java would load every detection, where our own reader steps over them
+LARGEST_PROJECT_FILE = 500_000_000
 LOCK_WAIT_SECONDS = 5
+HOW_TO_MEND = "QuPath keeps the previous version beside it, with .backup added to the name."
 
 
 @dataclass(frozen=True)
@@ -51,41 +54,65 @@ class Entry:
         image_type = self.on_screen["imageType"] if self.on_screen else qpdata.read_image_type(self.data_path)
         return None if image_type == "UNSET" else image_type
 
+    @contextmanager
+    def _reading_record(self) -> Iterator[None]:
+        try:
+            yield
+        except (*MALFORMED, RecursionError) as error:
+            raise MihcError(f"The record of {self.name} in {self.project_path} is damaged. {HOW_TO_MEND}") from error
+
     @property
     def mpp(self) -> float | None:
-        calibration = self.builder.get("metadata", {}).get("pixelCalibration")
-        if not calibration or calibration["pixelWidth"]["unit"] != "µm":
+        """None too for 353 µm and the like: QuPath stores whatever size a reader makes of a tag such as 72 dpi."""
+        with self._reading_record():
+            calibration = self.builder.get("metadata", {}).get("pixelCalibration")
+            if not calibration or calibration["pixelWidth"]["unit"] != "µm":
+                return None
+            width, height = (float(calibration[side]["value"]) for side in ("pixelWidth", "pixelHeight"))
+        if not is_microscopic(width):
             return None
-        width, height = calibration["pixelWidth"]["value"], calibration["pixelHeight"]["value"]
-        if not math.isclose(width, height, rel_tol=0.02):
+        if not microscope_mpp(width, height):
             raise MihcError(f"{self.name} has pixels of {width:g} × {height:g} µm, and mihc needs square ones.")
         return (width + height) / 2
 
     @property
     def size(self) -> tuple[int, int] | None:
-        metadata = self.builder.get("metadata")
-        return (metadata["width"], metadata["height"]) if metadata else None
+        return self._size_in(self.builder)
+
+    @property
+    def file_size(self) -> tuple[int, int] | None:
+        """The size before any crop or rotation."""
+        return self._size_in(self.file_builder)
+
+    def _size_in(self, builder: Builder) -> tuple[int, int] | None:
+        with self._reading_record():
+            metadata = builder.get("metadata")
+            return (int(metadata["width"]), int(metadata["height"])) if metadata else None
 
     @property
     def transforms(self) -> tuple[Transform, ...]:
-        return unwrap(self.builder, self.name)[1]
+        with self._reading_record():
+            return unwrap(self.builder, self.name)[1]
 
     @property
-    def _file_builder(self) -> Builder:
-        return unwrap(self.builder, self.name)[0]
+    def file_builder(self) -> Builder:
+        with self._reading_record():
+            return unwrap(self.builder, self.name)[0]
 
     @property
     def image_path(self) -> Path:
-        return locate(self._file_builder["uri"], self.stored_project_uri, self.project_path.parent)
+        with self._reading_record():
+            return locate(self.file_builder["uri"], self.stored_project_uri, self.project_path.parent)
 
     @property
     def reader_args(self) -> tuple[str, ...]:
-        return tuple(self._file_builder.get("args", ()))
+        with self._reading_record():
+            return tuple(map(str, self.file_builder.get("args", ())))
 
     @property
     def provider(self) -> str:
         """The Java class that QuPath opens the file with, such as `qupath.[...].OpenslideServerBuilder`."""
-        return self._file_builder.get("providerClassName", "")
+        return str(self.file_builder.get("providerClassName", ""))
 
     def annotations(self) -> list[PathObject]:
         """Return the annotations and TMA cores."""
@@ -149,6 +176,7 @@ def open_project(path: Path) -> Project:
     if found is None or not found.is_file():
         raise MihcError(f"There is no QuPath project at {path.absolute()}. Give a .qpproj file or its folder.")
     found = found.resolve()
+    require_size(found, LARGEST_PROJECT_FILE, HOW_TO_MEND)
     screen = _screen()
     try:
         stored = json.loads(found.read_bytes())
@@ -157,10 +185,8 @@ def open_project(path: Path) -> Project:
             for record in stored.get("images", [])
             if screen.get("only") in (None, str(record["entryID"]))
         ]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise MihcError(
-            f"{found} is not a readable project of QuPath 0.2 or later. QuPath keeps a copy as {found.name}.backup."
-        ) from error
+    except (*MALFORMED, RecursionError) as error:
+        raise MihcError(f"{found} is not a readable project of QuPath 0.2 or later. {HOW_TO_MEND}") from error
     return Project(found, entries)
 
 
@@ -176,8 +202,8 @@ def _screen() -> dict[str, Any]:
 def _entry(record: dict[str, Any], path: Path, stored: dict[str, Any], on_screen: dict[str, Any] | None) -> Entry:
     return Entry(
         id=int(record["entryID"]),
-        name=record.get("imageName") or f"Image {record['entryID']}",
-        metadata=record.get("metadata") or {},
+        name=str(record.get("imageName") or f"Image {record['entryID']}"),
+        metadata=dict(record.get("metadata") or {}),
         project_path=path,
         project_created=int(stored.get("createTimestamp", 0)),
         builder=(on_screen or record)["serverBuilder"],

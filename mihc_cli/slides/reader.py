@@ -1,5 +1,6 @@
 """What every file format provides: pyramid levels cut into blocks on a fixed grid."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,8 +9,11 @@ import numpy as np
 
 from mihc_cli.errors import MihcError
 
+MPP_TOLERANCE = 0.02  # sizes that differ by a smaller share are the same
+FINEST_MPP = 0.02
 COARSEST_MPP = 10.0  # anything coarser is a print resolution, such as 72 or 300 dpi
 STACKS = {"Z": "a z-stack", "T": "a time series"}
+GREYSCALE = "is a greyscale image, not colour brightfield."
 
 
 class NotBrightfieldError(MihcError):
@@ -86,8 +90,12 @@ def require_one_plane(name: str, sizes: dict[str, int]) -> None:
             raise MihcError(f"{name} is {kind}. Export the plane that you want as an image of its own.")
 
 
+def is_microscopic(mpp: float) -> bool:
+    return FINEST_MPP <= mpp < COARSEST_MPP
+
+
 def microscope_mpp(across: float | None, down: float | None) -> float | None:
     """Return a stated pixel size only if it is square and could be a microscope's."""
-    if not across or not 0 < across < COARSEST_MPP:
+    if not across or not is_microscopic(across):
         return None
-    return across if not down or abs(down / across - 1) < 0.02 else None
+    return across if not down or math.isclose(across, down, rel_tol=MPP_TOLERANCE) else None

@@ -12,7 +12,7 @@ import numpy as np
 from mihc_cli.errors import MihcError
 from mihc_cli.slides.frame import Frame
 from mihc_cli.slides.overview import Overview
-from mihc_cli.slides.reader import Box, NotBrightfieldError, Reader
+from mihc_cli.slides.reader import GREYSCALE, Box, NotBrightfieldError, Reader
 from mihc_cli.slides.resampling import Axis, area_average
 
 SIZE_TOLERANCE = 0.03  # how far from its own pixel size a model may be run, to save resampling
@@ -80,6 +80,16 @@ class Slide:
 
     @cached_property
     def overview(self) -> Overview:
+        picture, downsample = self._small_picture((255, 255, 255))
+        overview = Overview.of(picture, downsample)
+        if overview.is_dark_field:
+            raise NotBrightfieldError(f"{self.name} has a dark background: it is fluorescence, not brightfield.")
+        if overview.tissue.pixels.any() and (picture[..., 1:] == picture[..., :1]).all():
+            raise NotBrightfieldError(f"{self.name} {GREYSCALE}")
+        return overview
+
+    def _small_picture(self, background: Colour) -> tuple[np.ndarray, int]:
+        """Return the whole slide, and how many times it is reduced."""
         # At least 4, to average out the camera's noise.
         downsample = max(4, math.ceil(max(self.width, self.height) / OVERVIEW_SIDE))
         whole = Box(0, 0, max(1, self.width // downsample), max(1, self.height // downsample))
@@ -88,11 +98,8 @@ class Slide:
         side = max(1, int(1024 * self.reader.levels[self._level_for(downsample)].downsample / downsample))
         for y, x in product(range(0, whole.height, side), range(0, whole.width, side)):
             piece = Box(x, y, x + side, y + side).clipped(whole)
-            picture[piece.slices(whole)] = self._resampled(piece, downsample, (255, 255, 255))
-        overview = Overview.of(picture, downsample)
-        if overview.is_dark_field:
-            raise NotBrightfieldError(f"{self.name} has a dark background: it is fluorescence, not brightfield.")
-        return overview
+            picture[piece.slices(whole)] = self._resampled(piece, downsample, background)
+        return picture, downsample
 
     def _level_for(self, downsample: float) -> int:
         """Choose the coarsest level that still has the detail asked for."""

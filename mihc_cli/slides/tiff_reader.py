@@ -14,6 +14,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from mihc_cli.slides.reader import (
+    GREYSCALE,
     Level,
     NotBrightfieldError,
     Reader,
@@ -39,7 +40,7 @@ class TiffReader(Reader):
         if series >= len(self._file.series):
             raise UnknownFormatError(f"{path.name} has no series {series} that mihc can read.")
         chosen = self._file.series[series]
-        _require_one_colour_plane(path.name, chosen)
+        self._accept(path.name, chosen)
         # A level is one page, or three when red, green and blue are stored as channels.
         self._pages: list[list[Any]] = [list(level.pages) for level in chosen.levels]
         layouts = [pages[0].keyframe for pages in self._pages]
@@ -54,6 +55,24 @@ class TiffReader(Reader):
             for size, layout in zip(sizes, layouts, strict=True)
         ]
         self.mpp = microscope_mpp(*self._stated_mpp(layouts[0], series))
+
+    def _accept(self, name: str, series: Any) -> None:
+        """Raise unless the series is one plane of colour."""
+        sizes = dict(zip(series.axes, series.shape, strict=True))
+        layout = series.keyframe
+        channels = 3 if layout.photometric == PHOTOMETRIC.PALETTE else sizes.get("S", 1) * sizes.get("C", 1)
+        planes = {axis: size for axis, size in sizes.items() if axis not in "YXSC"}
+        if channels * math.prod(planes.values()) == 1:
+            raise NotBrightfieldError(f"{name} {GREYSCALE}")
+        if channels != 3 and (channels, sizes.get("S")) != (4, 4):
+            raise NotBrightfieldError(f"{name} is a fluorescence or multichannel image, not colour brightfield.")
+        if series.dtype not in (np.uint8, np.uint16):
+            raise NotBrightfieldError(f"{name} has {series.dtype} pixels, not 8-bit or 16-bit colour brightfield.")
+        require_one_plane(name, planes)
+        is_jpeg = layout.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+        direct = (PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISBLACK)
+        if layout.photometric not in direct and not (is_jpeg and layout.photometric == PHOTOMETRIC.YCBCR):
+            raise UnknownFormatError(f"{name} stores its colours as {layout.photometric.name}, not RGB.")
 
     def _stated_mpp(self, page: Any, series: int) -> list[float]:
         if self._file.is_svs:
@@ -91,21 +110,3 @@ class TiffReader(Reader):
         if len(encoded) < page.databytecounts[index]:
             raise EOFError("the file is cut short")
         return page.keyframe.decode(encoded, index, jpegtables=page.jpegtables)[0][0]
-
-
-def _require_one_colour_plane(name: str, series: Any) -> None:
-    sizes = dict(zip(series.axes, series.shape, strict=True))
-    layout = series.keyframe
-    channels = 3 if layout.photometric == PHOTOMETRIC.PALETTE else sizes.get("S", 1) * sizes.get("C", 1)
-    planes = {axis: size for axis, size in sizes.items() if axis not in "YXSC"}
-    if channels * math.prod(planes.values()) == 1:
-        raise NotBrightfieldError(f"{name} is a greyscale image, not colour brightfield.")
-    if channels != 3 and (channels, sizes.get("S")) != (4, 4):
-        raise NotBrightfieldError(f"{name} is a fluorescence or multichannel image, not colour brightfield.")
-    if series.dtype not in (np.uint8, np.uint16):
-        raise NotBrightfieldError(f"{name} has {series.dtype} pixels, not 8-bit or 16-bit colour brightfield.")
-    require_one_plane(name, planes)
-    is_jpeg = layout.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-    direct = (PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISBLACK)
-    if layout.photometric not in direct and not (is_jpeg and layout.photometric == PHOTOMETRIC.YCBCR):
-        raise UnknownFormatError(f"{name} stores its colours as {layout.photometric.name}, not RGB.")

@@ -2,25 +2,32 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import count
+from functools import cache, cached_property
+from itertools import chain, count
 from pathlib import Path
+from unicodedata import normalize
 
 from mihc_cli.errors import MihcError
-from mihc_cli.objects.geojson import read_objects
+from mihc_cli.files import name_key
+from mihc_cli.objects.label_files import LabelFolder, label_suffix, read_labels
+from mihc_cli.objects.labels import count_unnamed
 from mihc_cli.objects.path_object import PathObject
+from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath.entry_slide import open_entry, open_file
 from mihc_cli.qupath.new_entry import MADE_BY_KEY
 from mihc_cli.qupath.project import Entry, Project, find_project, open_project
 from mihc_cli.slides.formats import image_stem, images_in
-from mihc_cli.slides.reader import COARSEST_MPP
+from mihc_cli.slides.reader import MPP_TOLERANCE, is_microscopic
 from mihc_cli.slides.slide import Slide
 
 MAP_SUFFIXES = (".concentrations.ome.tif", ".segmentation.ome.tif")  # what `unmix` writes
-MPP_TOLERANCE = 0.02
-FINEST_MPP = 0.02
+SYNTHETIC_IHC, SYNTHETIC_IF = ".synthetic-ihc.ome.tif", ".synthetic-if.ome.tif"  # and `translate`
+MADE_SUFFIXES = (*MAP_SUFFIXES, SYNTHETIC_IHC, SYNTHETIC_IF)
+SYSTEM_FILES = re.compile(r"(?i)\._.*|\.DS_Store|Thumbs\.db|desktop\.ini")
+LONGEST_STEM = 200  # bytes, which leaves room for our suffixes in a file name of 255
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,8 @@ class SourceImage:
     project: Project | None = None
     entry: Entry | None = None
     given_mpp: float | None = None
+    label_files: tuple[Path, ...] = ()
+    disputed: tuple[Path, ...] = ()  # label files whose name fits another of the sources as well
 
     @property
     def path(self) -> Path:
@@ -62,14 +71,33 @@ class SourceImage:
         in_qupath = "Set Pixel width and Pixel height in QuPath's Image tab, or give" if self.entry else "Give"
         raise MihcError(f"{self.name} has no pixel size. {in_qupath} it in µm with --mpp.")
 
-    def annotations(self) -> list[PathObject]:
-        """Return the annotations and TMA cores: the project's, or those in `NAME.geojson` beside the image."""
+    @property
+    def is_made(self) -> bool:
+        """Whether mihc wrote this image. Its name still shows that if the user added it to a project by hand."""
+        marked = self.entry is not None and MADE_BY_KEY in self.entry.metadata
+        return marked or any(suffix in self.name for suffix in MADE_SUFFIXES)
+
+    @property
+    def is_synthetic_ihc(self) -> bool:
+        return SYNTHETIC_IHC in (self.entry.metadata.get(MADE_BY_KEY, self.name) if self.entry else self.name)
+
+    def annotations(self, progress: Progress = SILENT) -> list[PathObject]:
+        """Return the annotations and TMA cores: the project's, or those in the label files beside the image.
+
+        `progress` is told of the files and dots that go unused.
+        """
         if self.entry:
-            return self.entry.annotations()
-        stems = (image_stem(self.path.name), self.path.stem, self.path.name)
-        beside = (self.path.with_name(stem + suffix) for stem in stems for suffix in (".geojson", ".geojson.gz"))
-        labels = next(filter(Path.is_file, beside), None)
-        return drawn_objects(labels) if labels else []
+            objects = self.entry.annotations()
+        else:
+            objects = read_labels(self.label_files, progress.note)
+            if self.disputed and read_labels(self.disputed, SILENT.note):
+                raise MihcError(
+                    f"{self.disputed[0]} could belong to {self.name} or to another image of that name. "
+                    f"Put the image's whole name in it, as in {self.name}{label_suffix(self.disputed[0])}."
+                )
+        if unnamed := count_unnamed(objects):
+            progress.note(f"{self.name}: left out {unnamed:,} dots that have neither a class nor a name.")
+        return objects
 
 
 @dataclass(frozen=True)
@@ -80,23 +108,28 @@ class Sources:
     folder: Path
 
 
-def drawn_objects(path: Path) -> list[PathObject]:
-    return [each for each in read_objects(path) if each.kind in ("annotation", "tmaCore")]
+def open_sources(
+    paths: Sequence[Path], mpp: float | None = None, images: Sequence[str] = (), synthetic: bool = False
+) -> Sources:
+    """With no paths, take the project in the current folder. `images` keeps only those named.
 
-
-def open_sources(paths: Sequence[Path], mpp: float | None = None, images: Sequence[str] = ()) -> Sources:
-    """With no paths, take the project in the current folder. `images` keeps only those named."""
-    if mpp is not None and not FINEST_MPP <= mpp < COARSEST_MPP:
+    Projects and folders do not give the images that mihc made, except its synthetic IHC if `synthetic` is set.
+    """
+    if mpp is not None and not is_microscopic(mpp):
         raise MihcError(f"--mpp {mpp:g} is not a pixel size in µm. A 40× scan has about 0.25, and a 20× scan 0.5.")
     if not paths and not find_project(Path.cwd()):
         raise MihcError("There is no QuPath project in this folder. Name a project, an image or a folder of images.")
-    roots = [Path(path).absolute() for path in paths] or [Path.cwd()]
+    named = [Path(path).absolute() for path in paths] or [Path.cwd()]
+    roots = [path for path in named if not _is_stray(path)]  # a shell's `*` names everything in a folder
+    if not roots:
+        raise MihcError(f"{named[0].name} is not an image. Name the image or its folder: dots are found beside it.")
     distinct = {
         (image.entry.data_path if image.entry else image.path.resolve()): image
         for root in roots
-        for image in _images_at(root)
+        for image in _images_at(root, synthetic)
     }
-    found = [replace(image, stem=stem, given_mpp=mpp) for image, stem in _with_stems(list(distinct.values()))]
+    labelled = _with_label_files(list(distinct.values()))
+    found = [replace(image, stem=stem, given_mpp=mpp) for image, stem in _with_stems(labelled)]
     home = next((image.project.folder for image in found if image.project), roots[0])
     for name in images:
         if not any(_is_called(image, name) for image in found):
@@ -105,34 +138,63 @@ def open_sources(paths: Sequence[Path], mpp: float | None = None, images: Sequen
     return Sources(chosen, (home if home.is_dir() else home.parent) / "mihc")
 
 
+def _is_stray(path: Path) -> bool:
+    return path.is_file() and bool(label_suffix(path) or SYSTEM_FILES.fullmatch(path.name))
+
+
 def _is_called(image: SourceImage, name: str) -> bool:
-    return name in (image.name, image.stem)
+    return normalize("NFC", name) in (normalize("NFC", image.name), normalize("NFC", image.stem))
 
 
-def _images_at(path: Path) -> list[SourceImage]:
+def _images_at(path: Path, synthetic: bool) -> list[SourceImage]:
     if not path.exists():
         raise MihcError(f"There is no file or folder {path}.")
     if find_project(path):
         project = open_project(path)
-        entries = [entry for entry in project.entries if MADE_BY_KEY not in entry.metadata]
-        found = [SourceImage(entry.name, project=project, entry=entry) for entry in entries]
+        found = [SourceImage(entry.name, project=project, entry=entry) for entry in project.entries]
     elif path.is_dir():
-        found = [SourceImage(file.name, file=file) for file in images_in(path) if not file.name.endswith(MAP_SUFFIXES)]
+        found = [SourceImage(file.name, file=file) for file in images_in(path)]
     else:
-        found = [SourceImage(path.name, file=path)]
+        return [SourceImage(path.name, file=path)]
     if not found:
         raise MihcError(f"There are no images in {path}.")
-    return found
+    if kept := [image for image in found if not image.is_made or (synthetic and image.is_synthetic_ihc)]:
+        return kept
+    raise MihcError(f"{path} holds only images that mihc made. Name one by itself to use it.")
+
+
+def _with_label_files(images: list[SourceImage]) -> list[SourceImage]:
+    """`a.geojson` is disputed between `a.svs` and `a.png`, where `a.svs.geojson` is not."""
+    listing = cache(LabelFolder)
+    files = [
+        listing(file.parent).called([image_stem(file.name), file.stem, file.name]) if (file := image.file) else ()
+        for image in images
+    ]
+    claims = Counter(chain.from_iterable(files))
+    return [
+        replace(
+            image,
+            label_files=tuple(path for path in own if claims[path] == 1),
+            disputed=tuple(path for path in own if claims[path] > 1),
+        )
+        for image, own in zip(images, files, strict=True)
+    ]
 
 
 def _with_stems(images: list[SourceImage]) -> Iterator[tuple[SourceImage, str]]:
-    """Number the later of two images with one stem. Case is ignored, as it is by Windows and macOS."""
-    stems = [re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", image_stem(image.name)).strip(". ") or "image" for image in images]
-    plain = {stem.casefold() for stem in stems}
+    """Number the later of two images whose stems are one file name on any system."""
+    stems = [_portable(image_stem(image.name)) for image in images]
+    plain = {name_key(stem) for stem in stems}
     taken: set[str] = set()
     for image, stem in zip(images, stems, strict=True):
-        if stem.casefold() in taken:
+        if name_key(stem) in taken:
             numbered = (f"{stem}-{number}" for number in count(2))
-            stem = next(each for each in numbered if each.casefold() not in plain | taken)
-        taken.add(stem.casefold())
+            stem = next(each for each in numbered if name_key(each) not in plain and name_key(each) not in taken)
+        taken.add(name_key(stem))
         yield image, stem
+
+
+def _portable(stem: str) -> str:
+    """A name in a project can be any text, and that of a file from an old share need not be Unicode."""
+    allowed = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", stem)
+    return allowed.encode()[:LONGEST_STEM].decode(errors="ignore").strip(". ") or "image"
