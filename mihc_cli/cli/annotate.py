@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from mihc_cli.cli.cohort import reporting_problems
-from mihc_cli.cli.options import Images, Model, Mpp, OutFolder, Panel, Scheduler, Sources, Within
+from mihc_cli.cli.options import Images, MethodName, Model, Mpp, OutFolder, Panel, Scheduler, Sources, Within
 from mihc_cli.cli.prefill import print_prefill
 from mihc_cli.cli.terminal import TerminalProgress, console, print_counts, print_next
 from mihc_cli.errors import MihcError
+from mihc_cli.methods import Method
 
 if TYPE_CHECKING:
     from mihc_cli.workflows.annotate import AnnotatedSlide
@@ -26,6 +27,7 @@ def annotate(
     sources: Sources = None,
     model: Model = None,
     panel: Panel = None,
+    method: MethodName = None,
     mpp: Mpp = None,
     images: Images = None,
     within: Within = None,
@@ -41,8 +43,10 @@ def annotate(
     for_train = f"{typed_sources} --mpp {mpp:g}".lstrip() if mpp else typed_sources
     progress = TerminalProgress()
     if prefill:
-        if within or scheduler or objects != Objects.CELLS:
-            raise MihcError("--prefill takes no --within, --objects or --scheduler. Draw a Region* to place a draft.")
+        if method not in (None, Method.DEFAULT) or within or scheduler or objects != Objects.CELLS:
+            raise MihcError(
+                "--prefill takes no --method, --within, --objects or --scheduler. Draw a Region* to place a draft."
+            )
         from mihc_cli.workflows.prefill import prefill as draft
 
         drafts = draft(
@@ -57,6 +61,7 @@ def annotate(
         sources or (),
         model=model,
         panel=panel,
+        method=method,
         mpp=mpp,
         images=images or (),
         within=within or (),

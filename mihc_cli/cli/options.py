@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from mihc_cli.methods import Method
+
 Sources = Annotated[
     list[Path] | None,
     Argument(
@@ -15,6 +17,11 @@ Sources = Annotated[
 ]
 Panel = Annotated[str | None, Option("--panel", metavar="NAME|FILE", help="The stains: pdac7, h-dab or a TOML file.")]
 Model = Annotated[Path | None, Option("--model", metavar="MODEL", help="A model file, instead of the current model.")]
+MethodName = Annotated[
+    Method | None,
+    Option("--method", metavar="METHOD", help=f"One of the paper's methods instead of mihc's: {', '.join(Method)}."),
+]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 Mpp = Annotated[float | None, Option("--mpp", metavar="UM", help="Pixel size in µm, for images that state none.")]
 Images = Annotated[list[str] | None, Option("--image", metavar="NAME", help="Only this image. May be repeated.")]
 Within = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from mihc_cli.cli.cohort import reporting_problems
-from mihc_cli.cli.options import Images, Model, Mpp, OutFolder, Panel, Scheduler, Sources, Within
+from mihc_cli.cli.options import Images, MethodName, Model, Mpp, OutFolder, Panel, Scheduler, Sources, Within
 from mihc_cli.cli.terminal import TerminalProgress, console
 
 
@@ -13,6 +13,7 @@ def unmix(
     sources: Sources = None,
     model: Model = None,
     panel: Panel = None,
+    method: MethodName = None,
     mpp: Mpp = None,
     images: Images = None,
     within: Within = None,
@@ -29,6 +30,7 @@ def unmix(
         sources or (),
         model=model,
         panel=panel,
+        method=method,
         mpp=mpp,
         images=images or (),
         within=within or (),

@@ -1,7 +1,6 @@
-"""One model on one device: tiles to maps, and maps to cells, segments and concentrations."""
+"""The default method: tiles to maps, and maps to cells and concentrations."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -12,15 +11,14 @@ from torch import Tensor
 
 from mihc_cli.inference.outlines import NOBODY, inside_bits, owners, star_outlines
 from mihc_cli.inference.peaks import at_pixels, find_peaks
-from mihc_cli.inference.segments import trace_segments
-from mihc_cli.networks.cell_net import GRID, STRIDE, Heads, concentrations
+from mihc_cli.inference.unmixer import Core, Unmixer
+from mihc_cli.networks.cell_net import GRID, Heads, concentrations
 from mihc_cli.networks.device import best_device, fast_dtype
 from mihc_cli.networks.int8 import input_codes, quantised, runs_int8
 from mihc_cli.networks.model import Model
-from mihc_cli.objects.cells import AREA, CONFIDENCE, CellClass, Cells
+from mihc_cli.objects.cells import AREA, CONFIDENCE, Cells
 from mihc_cli.stains.optics import DARKEST
 
-Box = tuple[int, int, int, int]
 NUCLEUS_UM = 7.0
 SPACING_UM, SPACING_PER_DIAMETER = 3.2, 0.2  # the least distance between two centres of a class
 STAINED = 0.25  # concentration from which a pixel belongs to a stain's segment
@@ -38,9 +36,8 @@ def _density(pixels: Tensor, white: Tensor) -> Tensor:
     return pixels.clamp(min=DARKEST).float().div_(white).log_().neg_()
 
 
-class Detector:
-    stride = STRIDE
-    halo = 64
+class Detector(Unmixer):
+    model: Model
 
     def __init__(self, model: Model, device: torch.device | None = None, dtype: torch.dtype | None = None) -> None:
         """`dtype` is what the network computes in; by default, the fastest that the device has."""
@@ -61,7 +58,6 @@ class Detector:
 
     @torch.inference_mode()
     def maps(self, tiles: np.ndarray, white: Sequence[float]) -> list[Maps]:
-        """Run the network on uint8 tiles (n, height, width, 3) whose glass has the colour `white`."""
         tiles = np.ascontiguousarray(tiles)
         pixels, glass = torch.from_numpy(tiles), torch.tensor(white, dtype=torch.float32, device=self.device)
         if self.dtype == torch.uint8:
@@ -75,8 +71,7 @@ class Detector:
         return [Maps(pixels[n], glass, Heads(*(head[n] for head in heads))) for n in range(len(tiles))]
 
     @torch.inference_mode()
-    def cells(self, maps: Maps, core: Box, mpp: float) -> Cells:
-        """Return the cells whose centre is in `core` (x0, y0, x1, y1), in the tile's pixels of `mpp` µm."""
+    def cells(self, maps: Maps, core: Core, mpp: float) -> Cells:
         heads = maps.heads
         peaks = find_peaks(heads.centre, heads.classes, self.kin, self.thresholds, self.spacings)
         inside = inside_bits(heads.inside)
@@ -106,7 +101,6 @@ class Detector:
 
     @torch.inference_mode()
     def concentrations(self, maps: Maps) -> Tensor:
-        """Return (dyes, height, width), in the order of `panel.dyes`; 1 is the panel's colour."""
         shares = maps.heads.shares.contiguous().float().softmax(dim=0)
         density = _density(maps.pixels.permute(2, 0, 1).contiguous(), maps.white[:, None, None])
         return concentrations(shares[None], density[None], self.dye_densities)[0]
@@ -115,11 +109,3 @@ class Detector:
         """Return each pixel's strongest stain as uint8, counted from 1, or 0 where none is strong enough."""
         strongest, stain = self.concentrations(maps)[:-1].max(dim=0)
         return torch.where(strongest >= STAINED, stain + 1, 0).to(torch.uint8)
-
-    def segments(self, maps: Maps, core: Box, mpp: float) -> Cells:
-        """Return the connected areas of each stain, cut at the edge of `core`, in the tile's pixels."""
-        x0, y0, x1, y1 = core
-        outlines, stain_index = trace_segments(self.segmentation(maps)[y0:y1, x0:x1].cpu().numpy())
-        classes = tuple(CellClass(stain.name, stain.rgb) for stain in self.model.panel.stains)
-        segments = Cells(classes, outlines, stain_index, {}).moved(1, (x0, y0))
-        return replace(segments, measurements={AREA: (shapely.area(outlines) * mpp**2).astype(np.float32)})

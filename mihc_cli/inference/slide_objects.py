@@ -8,8 +8,8 @@ import shapely
 from scipy import sparse
 from shapely.geometry.base import BaseGeometry
 
-from mihc_cli.inference.detector import Detector, Maps
 from mihc_cli.inference.tile_worker import Arrays
+from mihc_cli.inference.unmixer import Maps, Unmixer
 from mihc_cli.objects.cells import AREA, CellClass, Cells
 from mihc_cli.slides.reader import Box
 from mihc_cli.slides.tiles import Area
@@ -18,7 +18,7 @@ SMALLEST_SEGMENT_UM2 = 6.3  # the paper's 21 pixels at 0.55 µm
 Tiles = Iterable[tuple[Box, Arrays]]
 
 
-def tile_objects(as_segments: bool, mpp: float, detector: Detector, maps: Maps, core: Box, window: Box) -> Arrays:
+def tile_objects(as_segments: bool, mpp: float, detector: Unmixer, maps: Maps, core: Box, window: Box) -> Arrays:
     """Pack a tile's cells or segments, placed in the model's pixel grid, where tile edges are whole numbers."""
     rows, columns = core.slices(window)
     find = detector.segments if as_segments else detector.cells

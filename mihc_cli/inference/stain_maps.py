@@ -11,8 +11,8 @@ import torch
 from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.inference.checkpoint import Checkpoint
-from mihc_cli.inference.detector import Detector, Maps
 from mihc_cli.inference.tile_worker import Arrays
+from mihc_cli.inference.unmixer import Maps, Unmixer
 from mihc_cli.progress import Progress
 from mihc_cli.slides.ome_pyramid import SIDE, OmePyramid, encoded
 from mihc_cli.slides.reader import Box
@@ -33,7 +33,7 @@ def map_layouts(panel: Panel, extent: Box, mpp: float, description: str) -> tupl
     )
 
 
-def tile_maps(outline: BaseGeometry, detector: Detector, maps: Maps, core: Box, window: Box) -> Arrays:
+def tile_maps(outline: BaseGeometry, detector: Unmixer, maps: Maps, core: Box, window: Box) -> Arrays:
     """Encode a tile's planes, concentrations first, numbered from 0. They are zero outside `outline`."""
     rows, columns = core.slices(window)
     amounts = detector.concentrations(maps)[:, rows, columns].mul(STEPS_PER_UNIT).round_().div_(STEPS_PER_UNIT)

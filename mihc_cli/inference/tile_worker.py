@@ -3,24 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from mihc_cli.inference.detector import Detector, Maps
-from mihc_cli.networks.model import Model
+from mihc_cli.inference.detectors import detector_for
+from mihc_cli.inference.unmixer import Maps, Unmixer
+from mihc_cli.networks.model import AnyModel
 from mihc_cli.slides.overview import Overview
 from mihc_cli.slides.reader import Box
 from mihc_cli.slides.slide import Slide
 
 Arrays = dict[str, np.ndarray]
 # Turns a tile's maps into what is kept of it. The boxes are its core and the whole window that the maps cover.
-Product = Callable[[Detector, Maps, Box, Box], Arrays]
+Product = Callable[[Unmixer, Maps, Box, Box], Arrays]
+
+
+class Worker(Protocol):
+    def work(self, cores: list[Box]) -> list[Arrays]:
+        """Return what is kept of each tile in a batch of equal sizes."""
 
 
 def window_around(core: Box) -> Box:
-    spare_width, spare_height = -core.width % Detector.stride, -core.height % Detector.stride
-    return Box(core.x0, core.y0, core.x1 + spare_width, core.y1 + spare_height).grown(Detector.halo)
+    spare_width, spare_height = -core.width % Unmixer.stride, -core.height % Unmixer.stride
+    return Box(core.x0, core.y0, core.x1 + spare_width, core.y1 + spare_height).grown(Unmixer.halo)
 
 
 @dataclass
@@ -29,7 +35,7 @@ class TileWorker:
 
     open_slide: Callable[[], Slide]
     overview: Overview
-    model: Model
+    model: AnyModel
     downsample: float
     product: Product
 
@@ -43,8 +49,8 @@ class TileWorker:
         return slide
 
     @cached_property
-    def detector(self) -> Detector:
-        return Detector(self.model)
+    def detector(self) -> Unmixer:
+        return detector_for(self.model)
 
     def work(self, cores: list[Box]) -> list[Arrays]:
         """Read, run and post-process one batch of tiles of equal size."""

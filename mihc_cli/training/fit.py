@@ -1,6 +1,5 @@
 """Training the default model: first without the held-out regions, to validate, and then on every dot."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +9,14 @@ import numpy as np
 import torch
 
 from mihc_cli.analysis.scores import Tally, score
+from mihc_cli.inference.co_expression import clear_pairs
 from mihc_cli.inference.detector import Detector
 from mihc_cli.inference.spot import cells_near
 from mihc_cli.networks.device import best_device
 from mihc_cli.networks.model import Model, ModelInfo, load_model, save_model
 from mihc_cli.objects.labels import class_key, dot_counts
 from mihc_cli.progress import Progress
-from mihc_cli.training.loop import Trainer
+from mihc_cli.training.loop import Trainer, run_name
 from mihc_cli.training.objective import Objective
 from mihc_cli.training.patches import Patch, TrainingImage, dotted_patches, unlabelled_patches
 from mihc_cli.training.regions import Region, area_of, hold_out
@@ -40,6 +40,7 @@ class Recipe:
     simulated: bool = True
     paper_losses: bool = True
     self_training: bool = True
+    double_positives: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def fit(
     rng = np.random.default_rng([recipe.seed, 2])
     totals = dot_counts(image.labels for image in images)
     complete = [region for region in regions if region.complete]
-    held_out = hold_out(complete, totals, rng)
+    held_out = hold_out([region for region in complete if not region.image.synthetic], totals, rng)
     names = [entry.name for entry in info.classes]
 
     def patches_without(held: Sequence[Region]) -> list[Patch]:
@@ -70,8 +71,9 @@ def fit(
         return [p for i in dotted for p in dotted_patches(i, names, area_of(complete, i), area_of(held, i))]
 
     every_dot = patches_without([])
-    tissue = unlabelled_patches(images, UNLABELLED_PATCHES, rng) if images else []
-    folder = scratch / _run_name(info, start, recipe, [*every_dot, *tissue])
+    tissue = unlabelled_patches(images, UNLABELLED_PATCHES, rng)
+    settings = f"{info.model_dump_json()} {start and start.fingerprint} {recipe}"
+    folder = scratch / run_name(settings, (array for patch in (*every_dot, *tissue) for array in patch.arrays))
     torch.manual_seed(recipe.seed)
     network = adapted_network(start, info) if start else info.new_network()
     device = best_device()
@@ -80,6 +82,7 @@ def fit(
     if trainer.step:
         progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
     objective = Objective(info, device, recipe.paper_losses)
+    pairs = clear_pairs(info.panel) if recipe.double_positives else None
 
     def batches(dotted: list[Patch], share: int) -> Batches:
         colours = [info.panel.densities(), *([tissue_densities(info, dotted)] if dotted else [])]
@@ -87,7 +90,7 @@ def fit(
         simulated = (BATCH - share - unlabelled) * recipe.simulated
         mix = Mix(simulated, BATCH - simulated - unlabelled, unlabelled)
         crops = DottedCrops(info, dotted) if dotted else None
-        return Batches(SimulatedCrops(info, colours, recipe.seed), crops, tissue, mix, recipe.seed)
+        return Batches(SimulatedCrops(info, colours, recipe.seed, pairs), crops, tissue, mix, recipe.seed)
 
     # Lone examples show no place without a cell, and a few regions are soon learned by heart.
     dotted_share = min(BATCH // 2, 2 + sum(region.counts.total() for region in complete) // 35)
@@ -123,11 +126,3 @@ def validate(model: Model, regions: Sequence[Region], class_keys: set[str]) -> d
         for name, tally in score(found, image.labels, region.area, image.mpp).items():
             totals[name] = totals.get(name, Tally()) + tally
     return totals
-
-
-def _run_name(info: ModelInfo, start: Model | None, recipe: Recipe, patches: Sequence[Patch]) -> str:
-    digest = hashlib.sha256(f"{info.model_dump_json()} {start and start.fingerprint} {recipe}".encode())
-    for patch in patches:
-        for array in (patch.rgb, patch.dots, patch.classes, patch.complete):
-            digest.update(array.tobytes())
-    return digest.hexdigest()[:16]

@@ -1,10 +1,12 @@
 """The one training loop, and the checkpoint that lets it resume."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -19,6 +21,14 @@ Batch = dict[str, Tensor]
 
 def up_then_down(share: float) -> float:
     return min(share / WARM_UP, 1 - share)
+
+
+def run_name(settings: str, data: Iterable[np.ndarray]) -> str:
+    """Name a run by all that it depends on, so that only the same run resumes from its checkpoint."""
+    digest = hashlib.sha256(settings.encode())
+    for array in data:
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
 
 
 class Trainer:

@@ -47,7 +47,12 @@ def _pixels(mask: np.ndarray) -> np.ndarray:
 
 class PaperCrops:
     def __init__(
-        self, panel: Panel, dotted: Sequence[Patch], tissue: Sequence[Patch], class_stains: np.ndarray, compactness: float
+        self,
+        panel: Panel,
+        dotted: Sequence[Patch],
+        tissue: Sequence[Patch],
+        class_stains: np.ndarray,
+        compactness: float,
     ) -> None:
         """`class_stains` gives, for each class of dot, its row among the stains."""
         self.labelled, self.unlabelled = [], []

@@ -26,6 +26,7 @@ class TrainingImage:
     slide: Slide
     mpp: float
     labels: Labels
+    synthetic: bool = False  # made by `translate`, and used only for the dots that it carries
 
     @property
     def downsample(self) -> float:
@@ -43,6 +44,10 @@ class Patch:
     classes: np.ndarray  # per dot: its class, or DOUBTFUL
     own_dots: np.ndarray  # per dot: whether it is a sure one that no other patch counts
     complete: np.ndarray  # uint8, 1 where every cell of a dotted class has a dot
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.rgb, self.dots, self.classes, self.complete
 
 
 def tiles_over(area: BaseGeometry, downsample: float) -> list[tuple[int, int]]:
@@ -89,7 +94,9 @@ def dotted_patches(
 
 
 def unlabelled_patches(images: Sequence[TrainingImage], count: int, rng: np.random.Generator) -> list[Patch]:
-    """Sample the images' tissue evenly, away from `Ignore*` areas."""
+    """Sample the real images' tissue evenly, away from `Ignore*` areas."""
+    if not (images := [image for image in images if not image.synthetic]):
+        return []
     patches = []
     nothing = np.empty(0, int)
     for image, share in zip(images, np.array_split(np.arange(max(count, len(images))), len(images)), strict=True):

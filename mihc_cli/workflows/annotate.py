@@ -9,14 +9,15 @@ from mihc_cli.errors import MihcError
 from mihc_cli.inference.checkpoint import Checkpoint
 from mihc_cli.inference.slide_objects import slide_cells, slide_segments, tile_objects
 from mihc_cli.inference.tile_run import TILE_SIDE
+from mihc_cli.methods import Method
 from mihc_cli.objects.cells import Cells
-from mihc_cli.objects.geojson import write_cells
+from mihc_cli.objects.geojson import drawn_objects, write_cells
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath.results import Delivery, deliver, results_path, sync_entry
 from mihc_cli.qupath.store import ResultKind, was_cleared
 from mihc_cli.workflows.cohort import CohortResult, SlideJob, run_cohort
-from mihc_cli.workflows.models import choose_model
-from mihc_cli.workflows.sources import drawn_objects, open_sources
+from mihc_cli.workflows.method_models import choose_method_model
+from mihc_cli.workflows.sources import open_sources
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ def annotate(
     *,
     model: Path | None = None,
     panel: str | None = None,
+    method: Method | None = None,
     mpp: float | None = None,
     images: Sequence[str] = (),
     within: Sequence[str] = (),
@@ -56,7 +58,8 @@ def annotate(
             return _into_project(job, objects, tile_side)
         return _into_folder(job, objects, tile_side, out or found.folder / objects)
 
-    return run_cohort(found, choose_model(found.folder, model, panel), within, scheduler, progress, finish)
+    chosen = choose_method_model(found.folder, model, panel, method)
+    return run_cohort(found, chosen, within, scheduler, progress, finish)
 
 
 def _chunks(job: SlideJob, kind: ResultKind, tile_side: int, checkpoint: Checkpoint) -> Iterator[Cells]:

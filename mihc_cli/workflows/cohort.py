@@ -15,7 +15,7 @@ from mihc_cli.inference.checkpoint import Checkpoint, file_stamp, recipe_key
 from mihc_cli.inference.pools import ClusterLostError, Pool, open_pool
 from mihc_cli.inference.tile_run import run_tiles
 from mihc_cli.inference.tile_worker import Arrays, Product, TileWorker
-from mihc_cli.networks.model import Model
+from mihc_cli.networks.model import AnyModel
 from mihc_cli.objects.labels import Labels, class_key
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.progress import Progress
@@ -48,7 +48,7 @@ class SlideJob:
 
     image: SourceImage
     slide: Slide
-    model: Model
+    model: AnyModel
     chosen: BaseGeometry | None
     outline: BaseGeometry
     pool: Pool
@@ -85,7 +85,7 @@ class SlideJob:
 
 def run_cohort(
     sources: Sources,
-    model: tuple[Model, Path],
+    model: tuple[AnyModel, Path],
     within: Sequence[str],
     scheduler: str | None,
     progress: Progress,

@@ -12,12 +12,13 @@ import torch
 
 from mihc_cli.errors import MihcError
 from mihc_cli.networks.device import best_device
-from mihc_cli.objects.labels import DRAFT, REGION, Labels, class_key
+from mihc_cli.objects.labels import DRAFT, REGION, Labels, class_key, dot_counts
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath import java, store
 from mihc_cli.qupath.project import find_project
 from mihc_cli.slides.reader import NotBrightfieldError
-from mihc_cli.workflows.models import CURRENT_MODEL, PANEL_FILE, choose_model, choose_panel
+from mihc_cli.workflows.models import CURRENT_MODEL, choose_model
+from mihc_cli.workflows.panel_store import PANEL_FILE, choose_panel
 from mihc_cli.workflows.sources import SourceImage, open_sources
 
 TESTED_QUPATH = ("0.5.", "0.6.", "0.7.")
@@ -35,6 +36,14 @@ class Finding:
     level: Literal["ok", "note", "problem"]
     topic: str
     text: str
+
+
+class _Remarks(Progress):
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.lines.append(text)
 
 
 def doctor(sources: Sequence[Path] = (), *, progress: Progress = SILENT) -> list[Finding]:
@@ -80,17 +89,19 @@ def _readers() -> Iterator[Finding]:
 
 def _sources(paths: Sequence[Path], progress: Progress) -> Iterator[Finding]:
     sources = open_sources(paths)
-    dots: Counter[str] = Counter()
+    labels: list[Labels] = []
     with progress.task("Checking images", len(sources.images)) as advance:
         for image in sources.images:
-            yield from _image(image, dots)
+            yield from _image(image, labels)
             advance(1)
+    spellings = {class_key(name): name for each in reversed(labels) for name in each.dots}
+    dots = Counter({spellings[key]: count for key, count in dot_counts(labels).items()})
     counted = ", ".join(f"{name} {count}" for name, count in dots.items()) or "none"
     yield Finding("ok", "Project", f"{len(sources.images)} images. Dots: {counted}")
     yield from _panel(sources.folder, dots)
 
 
-def _image(image: SourceImage, dots: Counter[str]) -> Iterator[Finding]:
+def _image(image: SourceImage, all_labels: list[Labels]) -> Iterator[Finding]:
     """Pixels and annotations are checked apart, so that one run shows the problems of both."""
     problems, frame = [], None
     try:
@@ -103,8 +114,10 @@ def _image(image: SourceImage, dots: Counter[str]) -> Iterator[Finding]:
     except (MihcError, OSError) as error:
         problems.append(str(error))
     try:
-        labels = Labels.of(image.annotations())
-        dots.update({name: len(points) for name, points in labels.dots.items()})
+        remarks = _Remarks()
+        labels = Labels.of(image.annotations(remarks))
+        all_labels.append(labels)
+        yield from (Finding("note", image.name, line.removeprefix(f"{image.name}: ")) for line in remarks.lines)
         if frame and (outside := int((~shapely.intersects_xy(frame, *labels.all_dots().T)).sum())):
             yield Finding("note", image.name, f"Dots outside the image: {outside}. Move or delete them.")
         if labels.drafts:

@@ -1,15 +1,14 @@
-"""Which panel and model a command uses, and where a project keeps its own."""
+"""Which model a command uses, and where a project keeps its own."""
 
 import shutil
 from pathlib import Path
 
 from mihc_cli.errors import MihcError
-from mihc_cli.files import unused_path
-from mihc_cli.networks.model import Model, load_model, save_model
+from mihc_cli.networks.model import AnyModel, Model, load_model, save_model
 from mihc_cli.shipped import shipped_folder
-from mihc_cli.stains.panel import Panel, read_panel, write_panel
+from mihc_cli.stains.panel import Panel
+from mihc_cli.workflows.panel_store import choose_panel
 
-PANEL_FILE = "panel.toml"
 CURRENT_MODEL = "model.safetensors"
 
 
@@ -25,25 +24,9 @@ def model_path(model: Path) -> Path:
     return model if model.is_file() else shipped_models().get(str(model), model)
 
 
-def keep_panel(folder: Path, panel: Panel) -> None:
-    """Make this the folder's panel. One that differs may have been typed by hand, so it is kept beside it."""
-    path = folder / PANEL_FILE
-    if path.is_file():
-        if read_panel(path) == panel:
-            return
-        path.rename(unused_path(path.with_stem("panel-earlier")))
-    write_panel(panel, path)
-
-
-def choose_panel(folder: Path, panel: str | Path | None) -> Panel | None:
-    """Return the panel named, else the one in `folder`, else None: a panel is never assumed."""
-    if panel is None:
-        return read_panel(folder / PANEL_FILE) if (folder / PANEL_FILE).is_file() else None
-    shipped = {path.stem: path for path in sorted(shipped_folder("models").glob("*.toml"))}
-    path = shipped.get(str(panel).casefold(), Path(panel))
-    if not path.is_file():
-        raise MihcError(f"There is no panel {panel}: give a TOML file or one of {', '.join(shipped)}")
-    return read_panel(path)
+def check_panel(model: AnyModel, path: Path, wanted: Panel | None) -> None:
+    if wanted and model.panel != wanted:
+        raise MihcError(f"The model {path} was made for another panel than {wanted.name}; leave out --panel")
 
 
 def choose_model(folder: Path, model: Path | None, panel: str | Path | None) -> tuple[Model, Path]:
@@ -52,8 +35,7 @@ def choose_model(folder: Path, model: Path | None, panel: str | Path | None) -> 
     if model is not None:
         path = model_path(model)
         named = load_model(path)
-        if wanted and named.panel != wanted:
-            raise MihcError(f"The model {path} was made for another panel than {panel}; leave out --panel")
+        check_panel(named, path, wanted)
         return named, path
     if (current := folder / CURRENT_MODEL).is_file():
         trained = load_model(current)
@@ -68,7 +50,7 @@ def choose_model(folder: Path, model: Path | None, panel: str | Path | None) -> 
     raise NoModelError(f"There is no model for the panel {wanted.name} yet: run mihc train with it")
 
 
-def make_current(folder: Path, model: Model) -> Path:
+def make_current(folder: Path, model: AnyModel) -> Path:
     """Store the model as the current one. It and every earlier one stay in `models/`, numbered in order."""
     history = folder / "models"
     numbers = [int(path.name[:4]) for path in history.glob("[0-9][0-9][0-9][0-9]-*.safetensors")]

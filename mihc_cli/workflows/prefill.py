@@ -23,9 +23,11 @@ from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath.results import Delivery, add_drafts, drafted_areas
 from mihc_cli.training.draft_choice import Draft, draft, free_squares, is_free, is_small, most_telling
 from mihc_cli.training.patches import TrainingImage
-from mihc_cli.workflows.models import CURRENT_MODEL, PANEL_FILE, NoModelError, choose_model, keep_panel
+from mihc_cli.workflows.models import CURRENT_MODEL, NoModelError, choose_model
+from mihc_cli.workflows.panel_store import PANEL_FILE, keep_panel
 from mihc_cli.workflows.sources import SourceImage, Sources, open_sources
-from mihc_cli.workflows.train import train, training_images
+from mihc_cli.workflows.train import train
+from mihc_cli.workflows.training_set import training_images
 
 CHOSEN_REGIONS = 6
 CANDIDATES = 100

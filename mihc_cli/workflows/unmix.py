@@ -10,11 +10,12 @@ import shapely
 
 from mihc_cli.errors import MihcError
 from mihc_cli.inference.stain_maps import map_layouts, tile_maps, write_maps
+from mihc_cli.methods import Method
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.qupath.new_entry import add_image
 from mihc_cli.slides.ome_pyramid import SIDE
 from mihc_cli.workflows.cohort import CohortResult, SlideJob, run_cohort
-from mihc_cli.workflows.models import choose_model
+from mihc_cli.workflows.method_models import choose_method_model
 from mihc_cli.workflows.sources import MAP_SUFFIXES, open_sources
 
 FORMAT_VERSION = 1
@@ -33,6 +34,7 @@ def unmix(
     *,
     model: Path | None = None,
     panel: str | None = None,
+    method: Method | None = None,
     mpp: float | None = None,
     images: Sequence[str] = (),
     within: Sequence[str] = (),
@@ -53,7 +55,8 @@ def unmix(
                 add_image(job.image.project, path, job.image.entry.metadata)
         return unmixed
 
-    return run_cohort(found, choose_model(found.folder, model, panel), within, scheduler, progress, finish)
+    chosen = choose_method_model(found.folder, model, panel, method)
+    return run_cohort(found, chosen, within, scheduler, progress, finish)
 
 
 def _write(job: SlideJob, folder: Path) -> UnmixedSlide:
