@@ -1,5 +1,12 @@
 """Common chromogens and counterstains. Makers and scanners differ, so these colours are starting points."""
 
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import ValidationError
+
+from mihc_cli.errors import MihcError
+from mihc_cli.stains.optics import optical_density
 from mihc_cli.stains.panel import HEMATOXYLIN, Dye
 
 GLASS = (240, 240, 240)  # the background of every colour here
@@ -10,10 +17,11 @@ CHROMOGENS = (
     Dye(name="red", rgb=(189, 41, 82)),
     Dye(name="magenta", rgb=(190, 50, 160)),
     Dye(name="purple", rgb=(128, 68, 165)),
-    Dye(name="fast-blue", rgb=(62, 81, 148)),
+    Dye(name="blue", rgb=(55, 75, 195)),
     Dye(name="teal", rgb=(67, 160, 165)),
     Dye(name="green", rgb=(60, 150, 80)),
     Dye(name="yellow", rgb=(179, 183, 49)),
+    Dye(name="orange", rgb=(220, 125, 45)),
     Dye(name="black", rgb=(33, 33, 33)),
 )
 COUNTERSTAINS = (
@@ -21,10 +29,24 @@ COUNTERSTAINS = (
     Dye(name="methyl-green", rgb=(70, 200, 203)),
     Dye(name="nuclear-fast-red", rgb=(205, 100, 130)),
 )
-OTHER_NAMES = {"brown": "dab", "blue": "fast-blue", "silver": "black", "haematoxylin": "hematoxylin"}
+OTHER_NAMES = {"brown": "dab", "silver": "black", "haematoxylin": "hematoxylin"}
 
 
-def built_in(name: str, dyes: tuple[Dye, ...] = CHROMOGENS + COUNTERSTAINS) -> Dye | None:
+def built_in(name: str, dyes: Sequence[Dye]) -> Dye | None:
     """Find a dye however its name is capitalised or spaced."""
     key = "-".join(name.casefold().replace("_", " ").split())
     return next((dye for dye in dyes if dye.name == OTHER_NAMES.get(key, key)), None)
+
+
+def is_counterstain(name: str) -> bool:
+    return name.casefold() in ("counterstain", "h") or built_in(name, COUNTERSTAINS) is not None
+
+
+def rough_density(colour: str, dyes: Sequence[Dye]) -> np.ndarray:
+    """Return the density of one of the dyes by its name, or of a colour in hex or RGB."""
+    try:
+        dye = built_in(colour, dyes) or Dye.model_validate({"name": "typed", "rgb": colour})
+    except ValidationError as error:
+        names = ", ".join(dye.name for dye in dyes)
+        raise MihcError(f"{colour} is neither a colour in hex or RGB nor one of {names}.") from error
+    return optical_density(dye.rgb, GLASS).clip(0)

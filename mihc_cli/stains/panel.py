@@ -1,6 +1,7 @@
 """A panel: the stains on a slide, and the TOML file that lists them."""
 
 import tomllib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from mihc_cli.errors import MihcError
 from mihc_cli.files import replacing
 from mihc_cli.stains.optics import optical_density
-from mihc_cli.stains.typed_text import LARGEST_TEXT, decoded, mended_toml, typed_colour
+from mihc_cli.stains.typed_text import mended_toml, read_typed, typed_colour
 
 MAX_STAINS = 12
 MIN_DENSITY = 0.1
@@ -80,11 +81,23 @@ def first_problem(error: ValidationError) -> str:
     return " ".join(f"{place}: {cause}".split()).removeprefix(": ")
 
 
-def read_panel(path: Path) -> Panel:
-    with path.open("rb") as file:
-        content = file.read(LARGEST_TEXT + 1)
+def new_panel(name: str, background: Sequence[int], counterstain: Dye, stains: Sequence[Stain]) -> Panel:
+    """Make a panel of picked colours. The counterstain gives up its name to a stain that has it."""
+    if len(stains) > MAX_STAINS:
+        raise MihcError(f"That makes {len(stains)} stains, and a panel holds {MAX_STAINS}.")
+    if counterstain.name.casefold() in (stain.name.casefold() for stain in stains):
+        counterstain = Dye(name="Counterstain", rgb=counterstain.rgb)
     try:
-        text = decoded(content)
+        return Panel.model_validate(
+            {"name": name, "background": background, "counterstain": counterstain, "stains": stains}
+        )
+    except ValidationError as error:
+        raise MihcError(f"These colours do not make a panel: {first_problem(error)}") from error
+
+
+def read_panel(path: Path) -> Panel:
+    try:
+        text = read_typed(path)
         with suppress(ValueError):  # mending could alter a name, so a correct file is taken as it is
             return Panel.model_validate({"name": path.stem} | tomllib.loads(text))
         return Panel.model_validate({"name": path.stem} | mended_toml(text))

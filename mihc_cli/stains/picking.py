@@ -1,11 +1,13 @@
-"""A stain's colour, pattern and cell size from the pixels round its dots."""
+"""A stain's colour from its pixels, and its pattern and cell size from the pixels round its dots."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from mihc_cli.stains.panel import HEMATOXYLIN, Pattern
+from mihc_cli.stains.optics import hue_angle, hues, optical_density, transmitted
+from mihc_cli.stains.panel import HEMATOXYLIN, Pattern, Stain
 
 REACH_UM = 13.0  # windows reach this far from their dot
 NEAR_UM, FAR_UM = 3.5, 7.5  # where the stain of a small and of a large cell lies
@@ -14,33 +16,48 @@ LEAST_MARKER = 0.7  # optical density summed over R, G and B, like the next two
 LEAST_BLACK = 1.6  # paler grey than this is unstained tissue
 DARKEST_PICK = 4.5
 CLIPPED = 3.2  # a channel this dense has lost its hue
+WELL_STAINED = 85  # percentile of a stain's pixels
 SECTORS = 12
+LEAST_PIXELS = 50
+USUAL_STRENGTH = 2.8  # of a well-stained cell
+USUAL_COUNTERSTAIN = optical_density(HEMATOXYLIN.rgb, 230)
 
 
 class Look(NamedTuple):
     density: np.ndarray
-    pattern: Pattern
-    diameter_um: float
+    pattern: Pattern = "any"
+    diameter_um: float = Stain.model_fields["cell_diameter_um"].default
+
+    def stain(self, name: str, white: Sequence[int], classes: Sequence[str] = ()) -> Stain:
+        rgb = transmitted(self.density, white).tolist()
+        return Stain(
+            name=name, rgb=rgb, pattern=self.pattern, cell_diameter_um=self.diameter_um, classes=tuple(classes)
+        )
 
 
-def _hues(density: np.ndarray) -> np.ndarray:
-    return density / np.maximum(density.sum(axis=-1, keepdims=True), 1e-3)
+def pick_counterstain(density: np.ndarray, guess: np.ndarray = USUAL_COUNTERSTAIN) -> np.ndarray:
+    """Return the density of the nuclei among pixels (..., 3) that are about the guess's colour, or else the guess."""
+    pixels = density[(density.sum(axis=-1) > 0.5) & (density.max(axis=-1) < CLIPPED)]
+    nuclei = pixels[_is_blue(pixels) if _is_blue(guess) else hue_angle(pixels, guess) < 15]
+    if len(nuclei) < LEAST_PIXELS:
+        return guess
+    # A blue chromogen would pass too, but it is darker than most nuclei.
+    totals, directions = nuclei.sum(axis=1), nuclei - nuclei.mean(axis=1, keepdims=True)
+    angles = hue_angle(directions, np.median(directions[totals <= np.median(totals)], axis=0))
+    nuclei = nuclei[angles <= max(12, angles.min())]
+    return _typical(nuclei, np.clip(np.percentile(nuclei.sum(axis=1), 95), 1.5, USUAL_STRENGTH))
 
 
-def pick_counterstain(density: np.ndarray) -> np.ndarray:
-    """Return the density of the clearly blue nuclei among pixels (..., 3), or hematoxylin's if there are none."""
-    pixels = density[density.sum(axis=-1) > 0.5]
-    red, green, blue = _hues(pixels).T
-    nuclei = pixels[(red > 0.39) & (green > 0.28) & (green < red) & (blue < green - 0.06)]
-    if len(nuclei) < 50:
-        return -np.log(np.array(HEMATOXYLIN.rgb) / 230)
-    return _typical(nuclei, max(1.5, np.percentile(nuclei.sum(axis=1), 95)))
+def _is_blue(density: np.ndarray) -> np.ndarray:
+    """Hematoxylin runs from slate to violet."""
+    red, green, blue = np.moveaxis(hues(density), -1, 0)
+    return (red > 0.39) & (green > 0.28) & (green < red) & (blue < green - 0.06)
 
 
 def is_marker(density: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
     """Mark the pixels (..., 3) that counterstain and grey tissue cannot explain."""
-    total, tint = density.sum(axis=-1), _hues(density) - GREY
-    blue = _hues(counterstain) - GREY
+    total, tint = density.sum(axis=-1), hues(density) - GREY
+    blue = hues(counterstain) - GREY
     blueness = (tint @ blue / max(blue @ blue, 1e-6)).clip(0, 1.6)
     off_blue = np.linalg.norm(tint - blueness[..., None] * blue, axis=-1) > 0.085
     return ((total > LEAST_MARKER) & off_blue) | ((total > LEAST_BLACK) & (blueness < 0.2))
@@ -70,29 +87,45 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
     if diameter < 10 and marker[:, distance < NEAR_UM].any():  # further out, a small pale cell has only neighbours
         reach = NEAR_UM
     own = marker & (distance < reach)
-    strengths = [np.percentile(values[mask], 85) for values, mask in zip(total, own, strict=True) if mask.any()]
-    pixels = windows[own]
-    unclipped = pixels[pixels.max(axis=1) < CLIPPED]
-    density = _typical(unclipped if len(unclipped) > 10 else pixels, np.clip(np.median(strengths), 1.5, DARKEST_PICK))
+    strengths = [
+        np.percentile(values[mask], WELL_STAINED) for values, mask in zip(total, own, strict=True) if mask.any()
+    ]
+    density = stain_density(windows[own], float(np.median(strengths)))
 
     smooth = np.stack([cv2.GaussianBlur(window, (0, 0), 0.8 / mpp) for window in total])
     roughness = float(np.median(np.abs(total - smooth)[own] / np.maximum(smooth[own], 0.1)))
-    return Look(density, _pattern(diameter, roughness, hollow=profile[0] < 0.6 * profile[peak]), round(diameter, 1))
+    core = float(np.median(total[:, distance < 0.3 * diameter]))
+    pattern = _pattern(diameter, roughness, core, hollow=profile[0] < 0.6 * profile[peak])
+    return Look(density, pattern, round(diameter, 1))
 
 
-def _pattern(diameter: float, roughness: float, hollow: bool) -> Pattern:
+def _pattern(diameter: float, roughness: float, core: float, hollow: bool) -> Pattern:
     if diameter >= 13:
         return "cytoplasm"
-    if roughness < 0.115 and not hollow:
+    if roughness < min(0.04 + 0.025 * core, 0.15) and not hollow:  # smooth, and stained right through
         return "nuclear"
     return "granular" if diameter > 8.2 and not hollow else "membrane"  # ragged, and larger than a lymphocyte
 
 
+def stain_density(pixels: np.ndarray, strength: float | None = None) -> np.ndarray:
+    """Return the density of a well-stained cell, from marker pixels (n, 3) that are mostly of one stain."""
+    unclipped = pixels[pixels.max(axis=1) < CLIPPED]
+    return _typical(unclipped if len(unclipped) > 10 else pixels, _pickable(strength or strength_of(pixels)))
+
+
+def strength_of(pixels: np.ndarray) -> float:
+    return _pickable(float(np.percentile(pixels.sum(axis=1), WELL_STAINED)))
+
+
+def _pickable(strength: float) -> float:
+    return min(max(strength, 1.5), DARKEST_PICK)
+
+
 def _typical(pixels: np.ndarray, strength: float) -> np.ndarray:
     """Return the pixels' usual hue at this strength, from the half that counterstain has dulled least."""
-    hues = _hues(pixels)
-    usual = np.median(hues, axis=0) - GREY
+    shades = hues(pixels)
+    usual = np.median(shades, axis=0) - GREY
     if np.linalg.norm(usual) > 0.1:
-        vividness = hues @ usual
-        hues = hues[vividness >= np.median(vividness)]
-    return _hues(np.median(hues, axis=0).clip(0)) * strength
+        vividness = shades @ usual
+        shades = shades[vividness >= np.median(vividness)]
+    return hues(np.median(shades, axis=0).clip(0)) * strength

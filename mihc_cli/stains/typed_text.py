@@ -1,11 +1,13 @@
 """A panel's text as people type and save it, made into what `Panel` validates. Faults raise ValueError."""
 
-import codecs
 import re
 import tomllib
+from pathlib import Path
 from typing import Any
 
 import tomli_w
+
+from mihc_cli.files import decoded
 
 LARGEST_TEXT = 100_000  # bytes; twelve stains take 2,000
 PLAIN = str.maketrans(
@@ -27,17 +29,15 @@ SETTING = re.compile(r"^[ \t]*(\w+)[ \t]*[=:][ \t]*([^\s\[{#].*)$", re.MULTILINE
 STAIN_HEADING = re.compile(r"^[ \t]*\[{1,2} *stains? *\]{1,2}", re.IGNORECASE | re.MULTILINE)
 
 
-def decoded(content: bytes) -> str:
-    """Return the text of a file from any editor: UTF-8, UTF-16 with its mark, or else Windows' Western encoding."""
+def read_typed(path: Path) -> str:
+    """Return the text of a small file from any editor."""
+    with path.open("rb") as file:
+        content = file.read(LARGEST_TEXT + 1)
     if len(content) > LARGEST_TEXT:
         raise ValueError(f"it is larger than {LARGEST_TEXT // 1000} kB")
     if content.startswith((b"{\\rtf", b"PK\x03\x04")):
         raise ValueError("it was saved by a word processor; save it as plain text")
-    try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
-    return re.sub(r"\r\n?", "\n", text)
+    return re.sub(r"\r\n?", "\n", decoded(content))
 
 
 def typed_colour(value: Any) -> Any:

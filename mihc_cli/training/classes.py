@@ -11,7 +11,7 @@ from mihc_cli.networks.model import ModelClass
 from mihc_cli.objects.cells import UNSTAINED
 from mihc_cli.objects.labels import class_key
 from mihc_cli.stains.optics import hue_angle, optical_density, transmitted
-from mihc_cli.stains.panel import HEMATOXYLIN, MAX_STAINS, Dye, Panel, Stain
+from mihc_cli.stains.panel import HEMATOXYLIN, Dye, Panel, Stain, new_panel
 from mihc_cli.stains.picking import REACH_UM, Look, look_of, pick_counterstain
 from mihc_cli.training.patches import TrainingImage
 
@@ -50,32 +50,27 @@ def _window(image: TrainingImage, dot: np.ndarray) -> np.ndarray:
 
 
 def derive_panel(dotted: Sequence[DottedClass], white: tuple[int, int, int]) -> Panel:
-    """Make a stain of each class whose dots sit on one. Classes of one colour and pattern share a stain."""
     counterstain = pick_counterstain(np.concatenate([entry.windows for entry in dotted]))
-    found: list[tuple[Look, list[str]]] = []
-    for entry in dotted:
-        if class_key(entry.name) != class_key(UNSTAINED) and (look := look_of(entry.windows, counterstain, MPP)):
-            twin = next((names for other, names in found if _alike(look, other)), None)
-            found.append((look, [entry.name])) if twin is None else twin.append(entry.name)
-    if not found:
+    if not (stains := dotted_stains(dotted, counterstain, white)):
         raise MihcError(
             "No class's dots sit on a stain, so no panel can be derived. Dot stained cells, or give --panel."
         )
-    if len(found) > MAX_STAINS:
-        raise MihcError(f"The dots show {len(found)} stains, and a panel holds {MAX_STAINS}. Give one with --panel.")
-    stains = tuple(
-        Stain(
-            name=names[0],
-            rgb=transmitted(look.density, white).tolist(),
-            pattern=look.pattern,
-            cell_diameter_um=look.diameter_um,
-            classes=tuple(names[1:]),
-        )
-        for look, names in found
-    )
-    taken = HEMATOXYLIN.name.casefold() in (stain.name.casefold() for stain in stains)
-    dye = Dye(name="Counterstain" if taken else HEMATOXYLIN.name, rgb=transmitted(counterstain, white).tolist())
-    return Panel(name="derived", background=white, counterstain=dye, stains=stains)
+    dye = Dye(name=HEMATOXYLIN.name, rgb=transmitted(counterstain, white).tolist())
+    return new_panel("derived", white, dye, stains)
+
+
+def dotted_stains(dotted: Sequence[DottedClass], counterstain: np.ndarray, white: Sequence[int]) -> list[Stain]:
+    """Make a stain of each class whose dots sit on one. Classes of one colour and pattern share a stain."""
+    found: list[tuple[Look, list[str]]] = []
+    for entry in dotted:
+        if may_be_stain(entry.name) and (look := look_of(entry.windows, counterstain, MPP)):
+            twin = next((names for other, names in found if _alike(look, other)), None)
+            found.append((look, [entry.name])) if twin is None else twin.append(entry.name)
+    return [look.stain(names[0], white, names[1:]) for look, names in found]
+
+
+def may_be_stain(class_name: str) -> bool:
+    return class_key(class_name) != class_key(UNSTAINED)
 
 
 def _alike(first: Look, second: Look) -> bool:
@@ -107,7 +102,7 @@ def _stain_of(entry: DottedClass, panel: Panel) -> str | None:
         if class_key(entry.name) in map(class_key, (stain.name, *stain.classes)):
             return stain.name
     densities = panel.densities()
-    if class_key(entry.name) == class_key(UNSTAINED) or not (look := look_of(entry.windows, densities[-1], MPP)):
+    if not may_be_stain(entry.name) or not (look := look_of(entry.windows, densities[-1], MPP)):
         return None
     angles = hue_angle(densities[:-1], look.density)
     return panel.stains[angles.argmin()].name if angles.min() < 15 else None
@@ -116,7 +111,8 @@ def _stain_of(entry: DottedClass, panel: Panel) -> str | None:
 def measured_densities(panel: Panel, windows: dict[str, np.ndarray]) -> np.ndarray:
     """Return the panel's densities, with the tissue's own colours for the stains that have windows."""
     densities = panel.densities()
-    densities[-1] = pick_counterstain(np.concatenate([np.empty((0, 3)), *(w.reshape(-1, 3) for w in windows.values())]))
+    pixels = np.concatenate([np.empty((0, 3)), *(each.reshape(-1, 3) for each in windows.values())])
+    densities[-1] = pick_counterstain(pixels, densities[-1])
     for index, stain in enumerate(panel.stains):
         if stain.name in windows and (look := look_of(windows[stain.name], densities[-1], MPP)):
             densities[index] = look.density
