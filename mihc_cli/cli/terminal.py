@@ -1,5 +1,9 @@
 """What commands print with. Markup is off, so brackets in users' names and paths stay text."""
 
+import io
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -9,6 +13,8 @@ from rich.table import Table
 
 from mihc_cli.progress import Progress
 
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is: a log file on Windows cannot hold Greek letters
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
@@ -52,6 +58,12 @@ def print_counts(counts: Mapping[str, int], heading: str = "Cells") -> None:
     for name, count in counts.items():
         table.add_row(name, f"{count:,}")
     console.print(table)
+
+
+def typed(*words: object) -> str:
+    """Quote words as this system's shell needs them."""
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return quote([str(word) for word in words])
 
 
 def print_next(command: str) -> None:

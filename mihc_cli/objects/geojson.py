@@ -46,7 +46,7 @@ _NO_FEATURE = {"geometry": None}
 
 
 def read_objects(path: Path) -> list[PathObject]:
-    """Read a FeatureCollection, a list of features or one feature, gzipped or not."""
+    """Read a FeatureCollection, a list of features, one feature or a whole hierarchy, gzipped or not."""
     return _read(path, lambda text: parse_objects(_loaded(text)))
 
 
@@ -93,7 +93,7 @@ def parse_drawn(text: str) -> list[PathObject]:
 
 def parse_objects(document: Any) -> list[PathObject]:
     """Convert decoded GeoJSON, raising ValueError for anything else. Features with no geometry are left out."""
-    features = document.get("features", [document]) if isinstance(document, dict) else document
+    features = document.get("features", [document.get("root", document)]) if isinstance(document, dict) else document
     if not isinstance(features, list):
         raise ValueError("it holds no features")
     objects: list[PathObject] = []

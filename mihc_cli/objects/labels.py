@@ -30,11 +30,11 @@ def is_dots(item: PathObject) -> bool:
 def count_unnamed(objects: Iterable[PathObject]) -> int:
     """Count the dots that have neither a class nor a name, which `Labels` leaves out."""
     return sum(
-        int(shapely.get_num_coordinates(each.geometry)) for each in objects if is_dots(each) and not _label(each)
+        int(shapely.get_num_coordinates(each.geometry)) for each in objects if is_dots(each) and not label_of(each)
     )
 
 
-def _label(item: PathObject) -> str:
+def label_of(item: PathObject) -> str:
     """It may become a class, and QuPath refuses one with a line break or with nothing but colons."""
     label = next((text for text in (item.class_name, item.name) if text and class_parts(text)), "")
     return re.sub(r"[\r\n\t]+", " ", label.strip())
@@ -62,7 +62,7 @@ class Labels:
         areas: dict[str, list[BaseGeometry]] = defaultdict(list)
         point_sets, once_drafted = [], []
         for item in objects:
-            label = _label(item)
+            label = label_of(item)
             if item.kind != "annotation" or item.geometry.is_empty or not label:
                 continue
             if item.geometry.area > 0:

@@ -29,7 +29,7 @@ def _find_qupath(chosen: str) -> Path | None:
         return None
     from paquo import _config, jpype_backend
 
-    options = _config.to_kwargs(_config.settings)
+    options = _config.to_kwargs(_config.settings) | {"qupath_search_dirs": _search_folders()}
     options["qupath_dir"] = chosen or options["qupath_dir"]
     try:
         return jpype_backend.find_qupath(**options).app_dir
@@ -39,16 +39,28 @@ def _find_qupath(chosen: str) -> Path | None:
         raise MihcError(f"{options['qupath_dir']} is not a QuPath installation. Correct {QUPATH_VARIABLE}.") from error
 
 
+def _search_folders() -> list[str]:
+    """paquo lists `~/AppData/Local` and other folders in the user's home, but never expands the `~`."""
+    from paquo import settings
+
+    listed = settings.qupath_search_dirs
+    folders = [listed] if isinstance(listed, str) else listed
+    return [os.path.expanduser(folder) for folder in folders]  # noqa: PTH111 - Path's raises for a user with no home
+
+
 class _Worker:
     def __init__(self) -> None:
+        environment = os.environ | {"PAQUO_QUPATH_SEARCH_DIRS": f"@json {json.dumps(_search_folders())}"}
+        # In the C locale of cluster jobs Python turns to UTF-8, while Java cannot open a path with an accent.
+        if sys.flags.utf8_mode and sys.platform == "linux":
+            environment["LC_ALL"] = "C.UTF-8"
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mihc_cli.qupath.java_worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
-            # In the C locale of cluster jobs Python turns to UTF-8, while Java cannot open a path with an accent.
-            env=os.environ | ({"LC_ALL": "C.UTF-8"} if sys.flags.utf8_mode and sys.platform == "linux" else {}),
+            env=environment,
         )
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:

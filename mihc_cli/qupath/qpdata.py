@@ -10,7 +10,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from mihc_cli.errors import MihcError
+from mihc_cli.errors import MALFORMED, TOO_DEEP, MihcError
+from mihc_cli.files import require_size
 from mihc_cli.objects.geojson import GRID, finite, repaired
 from mihc_cli.objects.path_object import Kind, PathObject, unpack_color
 from mihc_cli.qupath.java_stream import JavaObject, JavaStream
@@ -25,6 +26,7 @@ METADATA_CLASS = f"{PACKAGE}MetadataMap"
 ID_KEY = "Object ID"
 ENDING = b"t\x00\x03EOF"
 HEAD_BYTES = 1 << 20
+LARGEST_FILE = 8_000_000_000  # bytes
 ELLIPSE_VERTICES = 100  # as in QuPath's export
 
 
@@ -36,6 +38,7 @@ def is_saved(path: Path) -> bool:
     if not _is_whole(path):
         fix = f"Copy {backup.name} over it" if _is_whole(backup) else "Restore it from a backup"
         raise MihcError(f"{path} is incomplete, as after an interrupted save. {fix}; mihc has not changed it.")
+    require_size(path, LARGEST_FILE, "Delete some of its detections or measurements in QuPath.")
     return True
 
 
@@ -51,8 +54,9 @@ def _is_whole(path: Path) -> bool:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, shapely.errors.ShapelyError) as error:
-        raise MihcError(f"{path} cannot be read ({error}). Save the image in QuPath, or restore a backup.") from error
+    except (*MALFORMED, RecursionError, shapely.errors.ShapelyError) as error:
+        cause = TOO_DEEP if isinstance(error, RecursionError) else " ".join(str(error).split())
+        raise MihcError(f"{path} cannot be read ({cause}). Save the image in QuPath, or restore a backup.") from error
 
 
 def read_image_type(path: Path) -> str | None:
@@ -101,11 +105,14 @@ def path_object(stored: JavaObject, kind: Kind, parent_id: str | None) -> PathOb
         item for item in stored.written_objects if not is_a(item, f"{PACKAGE}PathObject")
     )
     metadata = metadata_of(stored)
+    class_name = _class_name(path_class)
+    if not all(isinstance(text, str | None) for text in (name, class_name, *metadata, *metadata.values())):
+        raise ValueError("an object's name, class or metadata is not text")
     color = path_class and path_class.fields["colorRGB"]
     return PathObject(
         geometry=repaired(shapely.transform(_geometry(roi), lambda xy: np.floor(xy / GRID + 0.5) / round(1 / GRID))),
         kind=kind,
-        class_name=_class_name(path_class),
+        class_name=class_name,
         class_color=unpack_color(color.fields["value"]) if color else None,
         name=name,
         id=metadata.pop(ID_KEY, None),

@@ -16,6 +16,7 @@ from mihc_cli.objects.label_files import LabelFolder, label_suffix, read_labels
 from mihc_cli.objects.labels import count_unnamed
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.progress import SILENT, Progress
+from mihc_cli.qupath.carried import with_carried
 from mihc_cli.qupath.entry_slide import open_entry, open_file
 from mihc_cli.qupath.new_entry import MADE_BY_KEY
 from mihc_cli.qupath.project import Entry, Project, find_project, open_project
@@ -87,7 +88,7 @@ class SourceImage:
         `progress` is told of the files and dots that go unused.
         """
         if self.entry:
-            objects = self.entry.annotations()
+            objects = with_carried(self.entry)
         else:
             objects = read_labels(self.label_files, progress.note)
             if self.disputed and read_labels(self.disputed, SILENT.note):
@@ -96,7 +97,7 @@ class SourceImage:
                     f"Put the image's whole name in it, as in {self.name}{label_suffix(self.disputed[0])}."
                 )
         if unnamed := count_unnamed(objects):
-            progress.note(f"{self.name}: left out {unnamed:,} dots that have neither a class nor a name.")
+            progress.note(f"{self.name}: {unnamed:,} dots have neither a class nor a name, and are left out.")
         return objects
 
 

@@ -4,17 +4,26 @@ import json
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from mutations import assert_usable_or_one_line, mutated_json
 
 from mihc_cli.errors import MihcError
 from mihc_cli.objects.cells import CellClass, Cells
-from mihc_cli.objects.geojson import encode_cells, read_objects, write_cells, write_encoded, write_objects
+from mihc_cli.objects.geojson import (
+    drawn_objects,
+    encode_cells,
+    read_objects,
+    write_cells,
+    write_encoded,
+    write_objects,
+)
 from mihc_cli.objects.path_object import PathObject
 
 CLASSES = (CellClass("CD3", (1, 2, 3)), CellClass('T "reg": γδ', (4, 5, 6)))
 POINT = {"type": "Point", "coordinates": [1, 2]}
 FEATURE = {"type": "Feature", "geometry": POINT, "properties": {"classification": "CD3"}}
+ROOT = {"geometry": {}, "properties": {"objectType": "root", "childObjects": [FEATURE]}}
 TEXT = st.text(st.characters(codec="utf-8"), min_size=1)
 
 
@@ -28,7 +37,7 @@ def read_text(path, text):
     return read_objects(path)
 
 
-@pytest.mark.parametrize("document", [FEATURE, [FEATURE], {"features": [FEATURE, {"geometry": None}]}])
+@pytest.mark.parametrize("document", [FEATURE, [FEATURE], {"features": [FEATURE, {"geometry": None}]}, {"root": ROOT}])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda text: b"\xef\xbb\xbf" + text])
 def test_every_container_gives_the_same_objects(path, document, pack):
     assert read_text(path, pack(json.dumps(document).encode())) == [PathObject(shapely.Point(1, 2), class_name="CD3")]
@@ -107,3 +116,45 @@ def test_blocks_encoded_earlier_make_the_same_file(path):
     assert path.read_bytes() == whole
     assert write_cells(path, []) == {}
     assert read_objects(path) == []
+
+
+HIERARCHY = {
+    "type": "FeatureCollection",
+    "features": [
+        {
+            "id": "region",
+            "geometry": {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 9], [0, 9], [0, 0]]]},
+            "properties": {
+                "classification": {"names": ["Region*"], "color": [1, 2, 3]},
+                "metadata": {"geometry": "square"},
+                "childObjects": [
+                    {"id": "7", "geometry": POINT, "properties": {"type": "cell", "children": [FEATURE]}},
+                    {"geometry": POINT, "properties": {"object_type": "detection", "measurements": {"Area": 1}}},
+                ],
+            },
+        },
+        {
+            "geometry": {"type": "MultiPoint", "coordinates": [[1, 2], [3, 4]]},
+            "properties": {"name": "a", "classification": {"name": "CD8", "parentClass": {"name": "CD3"}}},
+        },
+    ],
+}
+
+
+def test_objects_inside_others_and_old_derived_classes_are_found(path):
+    found = read_text(path, json.dumps(HIERARCHY))
+    assert [(each.kind, each.class_name, each.parent_id) for each in found] == [
+        ("annotation", "Region*", None),
+        ("cell", None, "region"),
+        ("annotation", "CD3", "7"),
+        ("detection", None, "region"),
+        ("annotation", "CD3: CD8", None),
+    ]
+    assert drawn_objects(path) == [each for each in found if each.kind == "annotation"]
+
+
+@settings(max_examples=300)
+@given(mutated_json(HIERARCHY), st.sampled_from([read_objects, drawn_objects]))
+def test_a_mutated_document_gives_objects_or_one_line(path, document, read):
+    path.write_text(json.dumps(document))
+    assert_usable_or_one_line(lambda: read(path), path.name)

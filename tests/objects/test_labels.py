@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import shapely
 
-from mihc_cli.objects.labels import DRAFT_KEY, Labels
+from mihc_cli.objects.labels import DRAFT_KEY, Labels, count_unnamed
 from mihc_cli.objects.path_object import PathObject
 
 MARK = {DRAFT_KEY: "id"}
@@ -54,3 +54,15 @@ def test_a_reviewed_draft_is_one_region_with_the_region_it_fills():
 
 def test_deleting_a_drafts_outline_does_not_make_its_dots_true():
     assert counts(Labels.of([DRAFTED, PathObject(shapely.box(0, 0, 99, 99), class_name="Region*")])) == {}
+
+
+def test_accents_colons_and_line_breaks_do_not_split_a_class():
+    spellings = ["Célula\nT: CD8", "ce\u0301lula t:cd8", "CÉLULA\u00a0T : CD8 "]
+    labels = Labels.of(dots((x, 1), class_name=name) for x, name in enumerate(spellings))
+    assert counts(labels) == {"Célula T: CD8": 3}
+
+
+def test_dots_imported_twice_count_once_and_nameless_ones_are_counted():
+    objects = [dots((2, 2), (1, 1), name="A"), dots((1, 1), name="A"), dots((3, 3), (4, 4), name=" : "), dots()]
+    assert Labels.of(objects).dots["A"].tolist() == [[2, 2], [1, 1]]
+    assert count_unnamed(objects) == 2

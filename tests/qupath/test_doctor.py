@@ -1,6 +1,7 @@
 import shutil
 
 from qupath.support import cells_at, mihc, qupath_files, send
+from slide_files import textured, write_pyramid
 
 from mihc_cli.shipped import shipped_folder
 from mihc_cli.workflows.doctor import doctor
@@ -44,3 +45,14 @@ def test_each_problem_of_a_project_comes_with_its_fix(project):
 def test_a_problem_makes_the_command_fail(tmp_path):
     result = mihc("doctor", tmp_path / "absent.qpproj")
     assert (result.returncode, result.stderr) == (1, "Error: Problems to fix: 1.\n")
+
+
+def test_dots_are_counted_by_class_and_unused_ones_are_named(tmp_path):
+    for stem, rows in (("a", "1,1,CD8\n2,2,\n99,1,CD8"), ("b", "1,1,cd8 ")):
+        write_pyramid(tmp_path / f"{stem}.tif", textured(64, 64))
+        (tmp_path / f"{stem}.csv").write_text(f"x,y,class\n{rows}")
+    (tmp_path / "b.xlsx").touch()
+    findings = doctor([tmp_path])
+    assert "Project: 2 images. Dots: CD8 3" in texts(findings, "ok")
+    notes = "\n".join(texts(findings, "note"))
+    assert all(text in notes for text in ("1 dots have neither", "outside the image: 1", "b.xlsx is passed over"))

@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
-from qupath.support import VERSIONS, copy_project, edit_record
+from hypothesis import given, settings
+from mutations import mutated_json
+from qupath.support import HERE, VERSIONS, copy_project, edit_record
 
 from mihc_cli.errors import MihcError
 from mihc_cli.qupath import java
@@ -25,12 +27,15 @@ def test_entries_of_a_moved_project(tmp_path, version):
     assert project.entries[0].metadata == {"patient": "P-001", "split": "train"}
 
 
-@pytest.mark.parametrize("root", ["file:/C:/Users/A%20B", "file://server/share", "file:////server/share", "file:/old"])
+@pytest.mark.parametrize(
+    "root", ["file:/C:/Users/A%20B", "file://server/share", "file:////server/share", "file://localhost/old"]
+)
 def test_images_move_with_a_project_from_any_system(tmp_path, root):
+    tmp_path /= "e\u0301té"
     image = tmp_path / "slides" / "é+1 #2.svs"
-    image.parent.mkdir()
+    image.parent.mkdir(parents=True)
     image.touch()
-    uri = f"{root}/slides/e%CC%81+1%20%232.svs"
+    uri = f"{root}/Slides/e%CC%81+1%20%232.svs"
     assert locate(uri, f"{root}/study/project.qpproj", tmp_path / "study").samefile(image)
 
 
@@ -102,3 +107,27 @@ def test_a_wrong_qupath_folder_is_an_error_and_not_absence(monkeypatch, tmp_path
     monkeypatch.setenv(java.QUPATH_VARIABLE, str(tmp_path))
     with pytest.raises(MihcError, match="not a QuPath installation"):
         java.find_qupath()
+
+
+@pytest.mark.parametrize("size", [25_400 / 72, 25_400 / 96, 0])
+def test_a_print_resolution_that_qupath_stored_is_no_pixel_size(project, size):
+    def calibrate(record):
+        for side in ("pixelWidth", "pixelHeight"):
+            record["serverBuilder"]["metadata"]["pixelCalibration"][side]["value"] = size
+
+    assert edit_record(project, 0, calibrate).mpp is None
+
+
+RECORDS = json.loads((HERE / "projects" / "0.6.0" / "project.qpproj").read_bytes())["images"]
+
+
+@settings(max_examples=150)
+@given(mutated_json([RECORDS[0], RECORDS[4]]))
+def test_a_mutated_record_gives_its_facts_or_one_line(tmp_path_factory, records):
+    path = tmp_path_factory.getbasetemp() / "mutated.qpproj"
+    path.write_text(json.dumps({"images": records}))
+    for fact in ("mpp", "size", "file_size", "transforms", "reader_args", "provider", "image_path"):
+        try:
+            assert all(repr(getattr(entry, fact)) for entry in open_project(path).entries)
+        except MihcError as error:
+            assert len(str(error).splitlines()) == 1 or "a\nb" in str(error)

@@ -1,6 +1,7 @@
 """Both ways of reading annotations, against QuPath's own exports."""
 
 import csv
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +9,16 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mutations import assert_usable_or_one_line, mutated
 from qupath.support import HERE, VERSIONS, cells_at, copy_project, in_qupath, qupath_files, send
 
 from mihc_cli.errors import MihcError
 from mihc_cli.objects.geojson import read_objects
 from mihc_cli.qupath import qpdata
-from mihc_cli.qupath.java_stream import JavaStream
+from mihc_cli.qupath.entry_slide import open_entry
+from mihc_cli.qupath.java_stream import MAGIC, JavaStream
+from mihc_cli.qupath.project import open_project
+from mihc_cli.slides.reader import NotBrightfieldError
 
 SAMPLE = (HERE / "projects" / "0.6.0" / "data" / "1" / "data.qpdata").read_bytes()
 CROWDED = HERE / "projects" / "crowded.qpdata"  # as test_the_readers_agree_among_detections leaves it
@@ -62,14 +67,36 @@ def test_a_truncated_file_is_named_with_its_fix(project, backup, advice):
 
 
 @settings(max_examples=300)
-@given(st.integers(0, len(SAMPLE) - 7), st.binary(max_size=6), st.integers(0, 6))
-def test_a_mutated_file_gives_objects_or_one_line(tmp_path_factory, position, inserted, removed):
+@given(mutated(SAMPLE, st.binary(max_size=4) | st.sampled_from([bytes([code]) for code in range(0x70, 0x7F)])))
+def test_a_mutated_file_gives_objects_or_one_line(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "mutated.qpdata"
-    path.write_bytes(SAMPLE[:position] + inserted + SAMPLE[position + removed :])
-    try:
-        assert all(each.geometry.is_valid for each in qpdata.read_annotations(path))
-    except MihcError as error:
-        assert len(str(error).splitlines()) == 1
+    path.write_bytes(content)
+    assert_usable_or_one_line(lambda: qpdata.read_annotations(path), path.name)
+
+
+@given(mutated(CROWDED.read_bytes()))
+def test_stepping_over_damaged_detections_gives_objects_or_one_line(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "mutated.qpdata"
+    path.write_bytes(content)
+    assert_usable_or_one_line(lambda: qpdata.read_annotations(path), path.name)
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8"))))
+def test_javas_own_utf8_is_read_as_written(texts):
+    def written(text):
+        halves = "".join(map(chr, memoryview(text.encode("utf-16")).cast("H")[1:]))
+        encoded = halves.encode("utf-8", "surrogatepass").replace(b"\0", b"\xc0\x80")
+        return b"t" + len(encoded).to_bytes(2) + encoded
+
+    assert list(JavaStream(MAGIC + b"".join(map(written, texts)))) == texts
+
+
+def test_a_project_that_a_user_published(shared_data):
+    [entry] = open_project(shared_data.parent / "qupath" / "user-files" / "project-0.6.0").entries
+    summary = json.loads(entry.data_path.with_name("summary.json").read_bytes())
+    assert len(entry.annotations()) == sum(summary["hierarchy"]["annotationClassificationCounts"].values())
+    with pytest.raises(NotBrightfieldError, match="fluorescence"):
+        open_entry(entry)
 
 
 def test_stepping_over_detections_loses_no_annotation(monkeypatch):

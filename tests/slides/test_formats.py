@@ -1,3 +1,4 @@
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
@@ -37,6 +38,14 @@ def read_all(path, series=None):
 def test_every_tiff_layout_gives_the_same_pixels(tmp_path, name, pixels, options):
     tifffile.imwrite(tmp_path / name, pixels, **options)
     assert np.array_equal(read_all(tmp_path / name), PIXELS)
+
+
+@pytest.mark.parametrize("pixels", [PIXELS, WITH_ALPHA], ids=["rgb", "rgba"])
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_every_png_depth_gives_the_same_pixels(tmp_path, pixels, bits):
+    stored = np.rint(pixels * ((2**bits - 1) / 255)).astype(np.uint8 if bits == 8 else np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(stored))
+    assert np.array_equal(read_all(tmp_path / "a.png"), PIXELS)
 
 
 @pytest.mark.parametrize("name", ["palette.png", "palette.tif"])
@@ -115,6 +124,7 @@ def test_imagej_calibration_is_a_pixel_size(tmp_path):
     ("name", "pixels", "axes", "named"),
     [
         ("grey.png", PLANES[0], None, "greyscale"),
+        ("grey-as-rgb.jpg", np.dstack([PLANES[0]] * 3), None, "greyscale"),
         ("dark.png", PIXELS // 8, None, "fluorescence"),
         ("grey.ome.tif", PLANES[0], "YX", "greyscale"),
         ("five.ome.tif", np.stack([PLANES[0]] * 5), "CYX", "fluorescence"),

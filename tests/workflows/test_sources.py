@@ -1,7 +1,7 @@
 import pytest
 import shapely
 from PIL import Image
-from qupath.support import copy_project
+from qupath.support import copy_project, edit_record
 from slide_files import textured, write_project, write_pyramid
 
 from mihc_cli.errors import MihcError
@@ -93,3 +93,47 @@ def test_bad_sources_are_named(tmp_path, monkeypatch, paths, options, message):
     touch_images(tmp_path / "empty")
     with pytest.raises(MihcError, match=message):
         open_sources(paths, **options)
+
+
+def classes(image):
+    return [each.class_name for each in image.annotations()]
+
+
+def test_label_files_are_found_however_they_are_named(tmp_path):
+    touch_images(tmp_path, "a.svs", "b [1].PNG", "ce\u0301lula.ome.tif")
+    for name in ("a.svs-points.tsv", "B [1].CSV", "célula.csv"):
+        (tmp_path / name).write_text(f"x,y,class\n1,2,{name[0]}")
+    assert [classes(image) for image in open_sources([tmp_path]).images] == [["a"], ["B"], ["c"]]
+    assert len(open_sources([tmp_path], images=["célula"]).images) == 1
+
+
+def test_dots_that_fit_two_images_are_given_to_neither(tmp_path):
+    touch_images(tmp_path, "a.svs", "a.png")
+    (tmp_path / "a.csv").write_text("x,y,class\n1,2,CD8")
+    with pytest.raises(MihcError, match=r"could belong to a\.png.*as in a\.png\.csv"):
+        open_sources([tmp_path]).images[0].annotations()
+    assert classes(open_sources([tmp_path / "a.svs"]).images[0]) == ["CD8"]
+    (tmp_path / "a.csv").rename(tmp_path / "a.svs.csv")
+    assert [classes(image) for image in open_sources([tmp_path]).images] == [[], ["CD8"]]
+
+
+def test_a_shells_star_names_only_the_images(tmp_path):
+    touch_images(tmp_path, "a.png", "a.geojson", "Thumbs.db", "._a.png")
+    assert [image.name for image in open_sources(sorted(tmp_path.iterdir())).images] == ["a.png"]
+    with pytest.raises(MihcError, match=r"a\.geojson is not an image"):
+        open_sources([tmp_path / "a.geojson"])
+
+
+def test_any_name_in_a_project_gives_a_file_name(tmp_path):
+    project = copy_project(tmp_path)
+    for index, name in enumerate(["../C:\\a?", "é" * 300, "é", "e\u0301"]):
+        edit_record(project, index, lambda record, name=name: record.update(imageName=name))
+    assert [image.stem for image in open_sources([project.path]).images][:4] == ["_C__a_", "é" * 100, "é", "e\u0301-2"]
+
+
+def test_what_mihc_made_is_a_source_only_when_asked_for(tmp_path):
+    touch_images(tmp_path, "a.synthetic-ihc.ome.tif", "a.synthetic-if.ome.tif")
+    with pytest.raises(MihcError, match="only images that mihc made"):
+        open_sources([tmp_path])
+    assert [image.name for image in open_sources([tmp_path], synthetic=True).images] == ["a.synthetic-ihc.ome.tif"]
+    assert len(open_sources([tmp_path / "a.synthetic-if.ome.tif"]).images) == 1
