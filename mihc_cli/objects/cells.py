@@ -11,6 +11,11 @@ CONFIDENCE = "Confidence"
 AREA = "Area µm^2"
 
 
+def positive(stain: str) -> str:
+    """Name the measurement that is 1 for a cell positive for the stain, and 0 for any other."""
+    return f"{stain}: Positive"
+
+
 @dataclass(frozen=True)
 class CellClass:
     name: str
