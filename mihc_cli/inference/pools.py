@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import torch
 
 from mihc_cli.errors import MihcError
-from mihc_cli.inference.tile_worker import Arrays, TileWorker
+from mihc_cli.inference.tile_worker import Arrays, Worker
 from mihc_cli.progress import Progress
 from mihc_cli.slides.reader import Box
 
@@ -37,7 +37,7 @@ class Pool:
     Inside `watched`, failures of the pool itself become MihcErrors.
     """
 
-    start: Callable[[TileWorker], Callable[[list[Box]], Pending]]
+    start: Callable[[Worker], Callable[[list[Box]], Pending]]
     threads: Callable[[], int]
     batch_pixels: int
     watched: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -62,7 +62,7 @@ def _local_pool() -> Iterator[Pool]:
     threads = min(cores, MOST_THREADS)
     executor = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(cores // threads,))
 
-    def start(worker: TileWorker) -> Callable[[list[Box]], Pending]:
+    def start(worker: Worker) -> Callable[[list[Box]], Pending]:
         return lambda batch: executor.submit(worker.work, batch)
 
     try:
@@ -78,7 +78,7 @@ def _worker_batch_pixels() -> int:
     return _batch_pixels(get_worker().state.nthreads)
 
 
-def _unchanged(worker: TileWorker) -> TileWorker:
+def _unchanged(worker: Worker) -> Worker:
     return worker
 
 
@@ -106,10 +106,10 @@ def _cluster_pool(scheduler: str, progress: Progress) -> Iterator[Pool]:
                 raise ClusterLostError(f"The scheduler at {scheduler} went away. Run this again to resume.") from error
             raise
 
-    def start(worker: TileWorker) -> Callable[[list[Box]], Pending]:
+    def start(worker: Worker) -> Callable[[list[Box]], Pending]:
         # A task rather than scattered data, so that the scheduler can remake it when its holder dies.
         shared = client.submit(_unchanged, worker, pure=False)
-        return partial(client.submit, TileWorker.work, shared, pure=False)
+        return partial(client.submit, type(worker).work, shared, pure=False)
 
     with client:
         with watched():

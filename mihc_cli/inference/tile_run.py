@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 from mihc_cli.inference.checkpoint import Checkpoint
 from mihc_cli.inference.pools import Pending, Pool
-from mihc_cli.inference.tile_worker import Arrays, TileWorker, window_around
+from mihc_cli.inference.tile_worker import Arrays, Worker, window_around
 from mihc_cli.progress import Progress
 from mihc_cli.slides.reader import Box
 
@@ -16,7 +16,7 @@ BATCHES_PER_THREAD = 3
 
 
 def run_tiles(
-    worker: TileWorker, cores: list[Box], pool: Pool, checkpoint: Checkpoint, progress: Progress, name: str
+    worker: Worker, cores: list[Box], pool: Pool, checkpoint: Checkpoint, progress: Progress, name: str
 ) -> Iterator[tuple[Box, Arrays]]:
     """Yield every core with its product. The order is the same on any pool, resumed or not."""
     ordered = sorted(cores, key=lambda core: (-core.width, -core.height, core.y0, core.x0))
@@ -43,7 +43,7 @@ def _batches(cores: list[Box], pixels: int) -> Iterator[list[Box]]:
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
-def _computed(worker: TileWorker, cores: list[Box], pool: Pool) -> Iterator[Arrays]:
+def _computed(worker: Worker, cores: list[Box], pool: Pool) -> Iterator[Arrays]:
     queued: deque[Pending] = deque()
     with pool.watched(), ExitStack() as on_exit:
         on_exit.callback(lambda: [pending.cancel() for pending in queued])

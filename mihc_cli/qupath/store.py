@@ -41,6 +41,10 @@ def drafts_path(entry: Entry) -> Path:
     return entry.results_folder / "drafts.geojson"
 
 
+def carried_path(entry: Entry) -> Path:
+    return entry.results_folder / "carried.geojson"
+
+
 def _header(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {"runs": []}
@@ -51,6 +55,15 @@ def _header(path: Path) -> dict[str, Any]:
     if header["version"] != VERSION:
         raise MihcError(f"{path} was written by another version of mihc. Update mihc.")
     return header
+
+
+def runs_in(path: Path) -> list[dict[str, Any]]:
+    """Return the runs listed in any file of results. One from a folder may list none."""
+    try:
+        geojson.read_header(path)
+    except (ValueError, LookupError):
+        return []
+    return _header(path)["runs"]
 
 
 def stored_runs(entry: Entry, kind: ResultKind = "cells") -> list[dict[str, Any]]:
@@ -120,20 +133,20 @@ def store_drafts(entry: Entry, objects: list[PathObject]) -> None:
 
 def is_waiting(entry: Entry) -> bool:
     """Say whether `mihc/` holds results that the image has not received."""
-    paths = [drafts_path(entry), *(results_path(entry, kind) for kind in get_args(ResultKind))]
+    paths = [drafts_path(entry), carried_path(entry), *(results_path(entry, kind) for kind in get_args(ResultKind))]
     runs = {run["id"] for path in paths for run in _header(path)["runs"]}
-    return bool(runs and runs - _received(entry))
+    return bool(runs and runs - received(entry))
 
 
 def was_cleared(entry: Entry, kind: ResultKind) -> bool:
     """Say whether the user has deleted every detection of this kind, which asks for a fresh start."""
-    if not _received(entry) & {run["id"] for run in stored_runs(entry, kind)}:
+    if not received(entry) & {run["id"] for run in stored_runs(entry, kind)}:
         return False
     if entry.on_screen:
         return ID_TAGS[kind] not in entry.on_screen["tags"]
     return f"-{ID_TAGS[kind]}-".encode() not in entry.data_path.read_bytes()
 
 
-def _received(entry: Entry) -> set[str]:
+def received(entry: Entry) -> set[str]:
     metadata = entry.on_screen["rootMetadata"] if entry.on_screen else qpdata.read_root_metadata(entry.data_path)
     return set(metadata.get(RECEIVED_KEY, "").split())

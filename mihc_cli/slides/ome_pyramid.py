@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import cv2
 import imagecodecs
 import numpy as np
 import tifffile
@@ -28,7 +29,10 @@ def packed_colour(rgb: Rgb) -> int:
 
 @dataclass(frozen=True)
 class OmePyramid:
-    """Each level halves the one before, down to a single tile. With a `palette`, pixels are indices into it."""
+    """Each level halves the one before, down to a single tile.
+
+    With a `palette`, pixels are indices into it. With `glass`, the one channel is RGB and empty tiles have that colour.
+    """
 
     width: int
     height: int
@@ -37,6 +41,11 @@ class OmePyramid:
     channels: dict[str, Rgb]
     description: str
     palette: Sequence[Rgb] = ()
+    glass: Rgb | None = None
+
+    @cached_property
+    def _empty(self) -> np.ndarray:
+        return np.full((SIDE, SIDE, len(self.glass) if self.glass else 1), self.glass or 0, self.dtype)
 
     @cached_property
     def sizes(self) -> list[tuple[int, int]]:
@@ -50,24 +59,24 @@ class OmePyramid:
 
     def halved(self, quarters: Sequence[np.ndarray | None]) -> np.ndarray:
         """Make one encoded tile from the four under it, in reading order; None is an empty one."""
-        tile = np.zeros((2, SIDE // 2, 2, SIDE // 2), self.dtype)
-        for (row, column), quarter in zip(product((0, 1), (0, 1)), quarters, strict=True):
+        tile, half = self._empty.copy(), SIDE // 2
+        for (y, x), quarter in zip(product((0, half), (0, half)), quarters, strict=True):
             if quarter is not None:
-                full = np.frombuffer(imagecodecs.deflate_decode(quarter.tobytes()), self.dtype).reshape(SIDE, SIDE)
-                rows = full[::2] + full[1::2]
-                tile[row, :, column] = full[::2, ::2] if self.palette else (rows[:, ::2] + rows[:, 1::2]) / 4
+                full = np.frombuffer(imagecodecs.deflate_decode(quarter.tobytes()), self.dtype).reshape(tile.shape)
+                small = full[::2, ::2] if self.palette else cv2.resize(full, (half, half), interpolation=cv2.INTER_AREA)
+                tile[y : y + half, x : x + half] = np.atleast_3d(small)
         return encoded(tile)
 
     def write(self, path: Path, tile_at: Callable[[int, tuple[int, int, int]], np.ndarray | None]) -> None:
         """`tile_at(channel, (level, row, column))` returns an encoded tile, or None for an empty one."""
-        empty = encoded(np.zeros((SIDE, SIDE), self.dtype))
-        layout: dict[str, Any] = {"photometric": "minisblack"}
+        empty = encoded(self._empty)
+        layout: dict[str, Any] = {"photometric": "rgb" if self.glass else "minisblack"}
         if self.palette:
             colormap = np.zeros((3, 256), np.uint16)
             colormap[:, : len(self.palette)] = np.transpose(self.palette) * 257
             layout = {"photometric": "palette", "colormap": colormap}
         metadata = {
-            "axes": "CYX",
+            "axes": "YXS" if self.glass else "CYX",
             "Name": path.name,
             "Description": self.description,
             "PhysicalSizeX": self.mpp,
@@ -79,7 +88,7 @@ class OmePyramid:
                 tiles = (tile_at(n, (level, *at)) for n, at in product(range(len(self.channels)), self._places(level)))
                 tiff.write(
                     ((empty if tile is None else tile).tobytes() for tile in tiles),
-                    shape=(len(self.channels), height, width),
+                    shape=(height, width, 3) if self.glass else (len(self.channels), height, width),
                     dtype=self.dtype,
                     tile=(SIDE, SIDE),
                     compression="adobe_deflate",

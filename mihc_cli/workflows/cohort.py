@@ -68,11 +68,8 @@ class SlideJob:
         return Area(self.slide.overview.tissue, self.outline)
 
     def checkpoint(self, folder: Path, kind: str) -> Checkpoint:
-        pixels = self.image.path.name, file_stamp(self.image.path), self.slide.frame, self.image.mpp
-        options = self.image.entry.reader_args if self.image.entry else ()
-        return Checkpoint(
-            folder, recipe_key(version("mihc"), self.model.fingerprint, kind, pixels, options, self.outline.wkb)
-        )
+        pixels = pixel_recipe(self.image, self.slide)
+        return Checkpoint(folder, recipe_key(version("mihc"), self.model.fingerprint, kind, *pixels, self.outline.wkb))
 
     def tiles(self, side: int) -> list[Box]:
         return self.area.tiles(self.slide.extent(self.downsample), self.downsample, side)
@@ -91,34 +88,55 @@ def run_cohort(
     progress: Progress,
     finish: Callable[[SlideJob], Done],
 ) -> CohortResult[Done]:
-    result: CohortResult[Done] = CohortResult(model[1])
+    def planned(image: SourceImage, label: str) -> Done:
+        slide = image.open()
+        return finish(SlideJob(image, slide, model[0], *_areas(image, slide, within), pool, progress, label))
+
     with open_pool(scheduler, progress) as pool:
-        for number, image in enumerate(sources.images, 1):
-            label = f"{image.name} ({number}/{len(sources.images)})" if len(sources.images) > 1 else image.name
-            try:
-                slide = image.open()
-                areas = _areas(image, slide, within)
-                result.done.append(finish(SlideJob(image, slide, model[0], *areas, pool, progress, label)))
-            except (NotBrightfieldError, NothingWithinError) as error:
-                result.skipped.append(str(error))
-            except ClusterLostError:
-                raise
-            except (MihcError, OSError) as error:
-                result.failed.append(str(error) if image.name in str(error) else f"{image.name}: {error}")
+        return each_image(sources.images, model[1], planned)
+
+
+def each_image(
+    images: Sequence[SourceImage], model_path: Path, finish: Callable[[SourceImage, str], Done]
+) -> CohortResult[Done]:
+    """`finish` gets each image with the label for its progress bar."""
+    result: CohortResult[Done] = CohortResult(model_path)
+    for number, image in enumerate(images, 1):
+        label = f"{image.name} ({number}/{len(images)})" if len(images) > 1 else image.name
+        try:
+            result.done.append(finish(image, label))
+        except (NotBrightfieldError, NothingWithinError) as error:
+            result.skipped.append(str(error))
+        except ClusterLostError:
+            raise
+        except (MihcError, OSError) as error:
+            result.failed.append(str(error) if image.name in str(error) else f"{image.name}: {error}")
     return result
+
+
+def pixel_recipe(image: SourceImage, slide: Slide) -> tuple[object, object]:
+    """Return all that decides which pixels are read, for `recipe_key`."""
+    options = image.entry.reader_args if image.entry else ()
+    return (image.path.name, file_stamp(image.path), slide.frame, image.mpp), options
 
 
 def _areas(image: SourceImage, slide: Slide, within: Sequence[str]) -> tuple[BaseGeometry | None, BaseGeometry]:
     annotations = image.annotations()
-    outline, chosen = shapely.box(0, 0, slide.width, slide.height), None
-    if within:
-        wanted = {class_key(name) for name in within}
-        areas = [each.geometry for each in annotations if each.geometry.area and wanted & _names(each)]
-        if not areas:
-            raise NothingWithinError(f"{image.name} has no area or TMA core called {' or '.join(within)}.")
-        chosen = shapely.union_all(areas)
+    outline, chosen = shapely.box(0, 0, slide.width, slide.height), chosen_area(image.name, annotations, within)
+    if chosen is not None:
         outline = outline.intersection(chosen)
     return chosen, shapely.normalize(outline.difference(shapely.union_all(Labels.of(annotations).ignored_areas)))
+
+
+def chosen_area(image_name: str, annotations: Sequence[PathObject], within: Sequence[str]) -> BaseGeometry | None:
+    """Return the union of the areas and TMA cores called `within`, or None if nothing was asked for."""
+    if not within:
+        return None
+    wanted = {class_key(name) for name in within}
+    areas = [each.geometry for each in annotations if each.geometry.area and wanted & _names(each)]
+    if not areas:
+        raise NothingWithinError(f"{image_name} has no area or TMA core called {' or '.join(within)}.")
+    return shapely.union_all(areas)
 
 
 def _names(area: PathObject) -> set[str]:

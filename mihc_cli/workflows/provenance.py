@@ -12,9 +12,10 @@ import numpy as np
 from mihc_cli.networks.device import best_device
 from mihc_cli.networks.model import AnyModel, Model, PaperModel
 from mihc_cli.objects.labels import Labels
+from mihc_cli.translation.model import TranslationModel
 
 SEEN = "seen"
-Made = TypeVar("Made", Model, PaperModel)
+Made = TypeVar("Made", Model, PaperModel, TranslationModel)
 
 
 def with_provenance(model: Made, start: AnyModel | None, facts: dict[str, object]) -> Made:

@@ -112,8 +112,9 @@ class FileMerge {
 
     private static Map<UUID, Integer> usersObjects(ImageData<?> image) {
         Map<UUID, Integer> hashes = [:]
+        Set<PathObject> copies = Carried.untouched(image.hierarchy)
         for (PathObject object : image.hierarchy.getFlattenedObjectList(null))
-            if (!object.isRootObject() && !CellId.isOurs(object))
+            if (!object.isRootObject() && !CellId.isOurs(object) && !copies.contains(object))
                 hashes.put(object.getID(), Objects.hash(
                         object.parent.getID(), object.name, String.valueOf(object.pathClass), object.color, object.isLocked(),
                         new HashMap<>(object.metadata), object.measurementList.size(),

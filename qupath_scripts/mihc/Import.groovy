@@ -19,7 +19,7 @@ class Import {
     Import(ImageData image, Path folder) {
         this.image = image
         Set<String> received = received()
-        files = ['drafts', 'cells', 'stains']
+        files = ['carried', 'drafts', 'cells', 'stains']
                 .collect { folder.resolve(it + '.geojson') }
                 .findAll { Files.exists(it) }
                 .collect { new ResultsFile(it, received) }
@@ -36,6 +36,8 @@ class Import {
         for (ResultsFile file : files) {
             if (file.tag)
                 CellMerge.apply(image, file, received(), report)
+            else if (file.path.endsWith('carried.geojson'))
+                Carried.apply(hierarchy, file, report)
             else
                 Drafts.add(hierarchy, file, report)
             hierarchy.rootObject.metadata[RECEIVED_KEY] = (received() + file.runs).join(' ')

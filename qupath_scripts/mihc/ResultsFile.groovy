@@ -35,11 +35,12 @@ import java.nio.file.Path
 class ResultsFile {
     static final int VERSION = 1
 
+    final Path path
     final Set<String> runs = new LinkedHashSet<>()
     /** One for each run; null stands for the whole image. */
     final List<Geometry> areas = []
     final List<PathObject> objects = []
-    /** Marks the ids of this kind of detection; null for drafts. */
+    /** Marks the ids of this kind of detection; null for annotations. */
     String tag
 
     private final Map<String, PathClass> classes = [:]
@@ -47,6 +48,7 @@ class ResultsFile {
     private double[] ys = new double[64]
 
     ResultsFile(Path path, Set<String> received) {
+        this.path = path
         try (JsonReader json = new JsonReader(Files.newBufferedReader(path))) {
             json.beginObject()
             while (json.nextName() != 'mihc')

@@ -1,0 +1,1 @@
+"""Translating between H-DAB IHC and fluorescence with a guided CycleGAN."""
