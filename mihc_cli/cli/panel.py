@@ -1,7 +1,6 @@
 """`mihc panel`."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,9 +10,8 @@ from rich.text import Text
 from typer import Option, Typer
 
 from mihc_cli.cli.options import Images, Json, Mpp, Panel, Sources
-from mihc_cli.cli.terminal import TerminalProgress, console, errors, print_next
+from mihc_cli.cli.terminal import AsideProgress, TerminalProgress, console, errors, print_next, typed
 from mihc_cli.errors import MihcError
-from mihc_cli.progress import SILENT
 
 if TYPE_CHECKING:
     from mihc_cli.stains import panel as stains
@@ -27,7 +25,7 @@ def list_panels(sources: Sources = None, as_json: Json = False) -> None:
     from mihc_cli.stains.chromogens import CHROMOGENS, COUNTERSTAINS
     from mihc_cli.workflows import panel as workflow
 
-    panels = workflow.list_panels(sources or (), progress=SILENT if as_json else TerminalProgress())
+    panels = workflow.list_panels(sources or (), progress=AsideProgress() if as_json else TerminalProgress())
     lists = {"chromogens": CHROMOGENS, "counterstains": COUNTERSTAINS}
     if as_json:
         colours = {kind: {dye.name: dye.rgb for dye in dyes} for kind, dyes in lists.items()}
@@ -55,7 +53,7 @@ def show(
     from mihc_cli.workflows import panel as workflow
 
     paths, named = _panel_among(sources or [], panel)
-    progress = SILENT if as_json else TerminalProgress()
+    progress = AsideProgress() if as_json else TerminalProgress()
     shown = workflow.show_panel(paths, panel=named, mpp=mpp, images=images or (), out=out, progress=progress)
     if as_json:
         _print_json(shown.panel.model_dump() | {"picture": shown.picture and str(shown.picture)})
@@ -74,8 +72,10 @@ def check(
     from mihc_cli.workflows import panel as workflow
 
     paths, named = _panel_among(sources or [], panel)
-    progress = SILENT if as_json else TerminalProgress()
+    progress = AsideProgress() if as_json else TerminalProgress()
     result = workflow.check_panel(paths, panel=named, mpp=mpp, images=images or (), progress=progress)
+    if not result.slides and (unusable := [*result.failed, *result.skipped]):
+        raise MihcError(unusable[0] + (f" None of the {len(unusable)} images can be checked." if unusable[1:] else ""))
     flagged = [f"{name}: {fit.problem}." for name, fit in result.slides if fit.problem]
     if as_json:
         _print_json(
@@ -152,7 +152,7 @@ def pick(
     if picked.picture:
         console.print(f"Preview: {picked.picture}")
     options = [*(("--panel", picked.path) if out or not sources else ()), *(("--mpp", mpp) if mpp else ())]
-    print_next(shlex.join(map(str, ["mihc", "train", *(sources or ()), *options])))
+    print_next(typed("mihc", "train", *(sources or ()), *options))
 
 
 def print_panel(panel: "stains.Panel", origins: Mapping[str, str] | None = None) -> None:
@@ -174,7 +174,7 @@ def _swatch(rgb: tuple[int, int, int], label: str | None = None) -> Text:
 
 
 def _print_json(figures: dict[str, Any]) -> None:
-    console.print(json.dumps(figures, indent=2))
+    print(json.dumps({"version": 1} | figures, indent=2))
 
 
 def _panel_among(arguments: list[Path], panel: str | None) -> tuple[list[Path], str | None]:

@@ -1,5 +1,6 @@
 """How well a panel explains a slide's colours. Only hues count, so a weak or a strong slide fits as well as any."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +13,12 @@ FIT_MPP = 1.65  # pixels this large average out noise, JPEG and lens fringes
 PALEST_TISSUE = 0.15  # optical density summed over R, G and B
 DARKEST_HUE = 2.3  # in one channel; beyond it, stray light and the camera decide the hue
 MOST_VIVID = 2.0  # thin chromogen lies up to this many times as far from grey as its picked colour
-TINT_TOLERANCE = 0.1
+MOST_VIVID_MIXED = 1.1
+FOREIGN_TINT, MARKED_TINT = 0.1, 0.07  # how far on the plane of hues from the panel, and from the counterstain
 NOISE = 0.03  # optical density that a slightly wrong white level leaves unexplained
 LEAST_PIXELS = 200
-MOST_UNEXPLAINED = 0.01  # this and the next are set with benchmarks/panels.py
-LEAST_UNMARKED = 0.2
+MOST_UNEXPLAINED = 0.02  # this and the next are set with benchmarks/panels.py
+LEAST_UNMARKED = 0.15
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,20 @@ def colour_fit(panel: Panel, density: np.ndarray) -> ColourFit:
     pixels = density[(density.sum(axis=-1) > PALEST_TISSUE) & (density.max(axis=-1) < DARKEST_HUE)]
     if len(pixels) < LEAST_PIXELS:
         return ColourFit(0.0, 1.0)
-    totals, densities = pixels.sum(axis=1), panel.densities()
-    points, tolerance = shapely.points(tints(pixels)), TINT_TOLERANCE + NOISE / totals
-    foreign = shapely.distance(_gamut(densities), points) > tolerance
-    unmarked = shapely.distance(_gamut(densities[-1:]), points) <= tolerance
+    totals, dyes = pixels.sum(axis=1), tints(panel.densities())
+    points, slack = shapely.points(tints(pixels)), NOISE / totals
+    counterstain = _mixtures(MOST_VIVID * dyes[-1:])
+    single = [_mixtures([MOST_VIVID * stain, dyes[-1]]) for stain in dyes[:-1]]
+    gamut = shapely.union_all([counterstain, *single, _mixtures(MOST_VIVID_MIXED * dyes)])
+    foreign = shapely.distance(gamut, points) > FOREIGN_TINT + slack
+    unmarked = shapely.distance(counterstain, points) <= MARKED_TINT + slack
     colour = tuple(transmitted(_most_usual(pixels[foreign]), panel.background).tolist()) if foreign.any() else None
     return ColourFit(float(totals[foreign].sum() / totals.sum()), float(unmarked.mean()), colour)
 
 
-def _gamut(densities: np.ndarray) -> shapely.Geometry:
+def _mixtures(dye_tints: Iterable[np.ndarray]) -> shapely.Geometry:
     """The tints of every mixture of these dyes and grey tissue."""
-    return shapely.multipoints([(0, 0), *(MOST_VIVID * tints(densities))]).convex_hull
+    return shapely.multipoints([(0, 0), *dye_tints]).convex_hull
 
 
 def _most_usual(pixels: np.ndarray) -> np.ndarray:

@@ -49,9 +49,9 @@ def pick_counterstain(density: np.ndarray, guess: np.ndarray = USUAL_COUNTERSTAI
 
 
 def _is_blue(density: np.ndarray) -> np.ndarray:
-    """Hematoxylin runs from slate to violet."""
+    """Hematoxylin runs from slate to violet, and takes some blue light too, unlike a blue chromogen."""
     red, green, blue = np.moveaxis(hues(density), -1, 0)
-    return (red > 0.39) & (green > 0.28) & (green < red) & (blue < green - 0.06)
+    return (red > 0.39) & (green > 0.28) & (green < red) & (blue < green - 0.06) & (blue > 0.13)
 
 
 def is_marker(density: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ def is_marker(density: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
     blue = hues(counterstain) - GREY
     blueness = (tint @ blue / max(blue @ blue, 1e-6)).clip(0, 1.6)
     off_blue = np.linalg.norm(tint - blueness[..., None] * blue, axis=-1) > 0.085
-    return ((total > LEAST_MARKER) & off_blue) | ((total > LEAST_BLACK) & (blueness < 0.2))
+    return ((total > LEAST_MARKER) & off_blue) | ((total > LEAST_BLACK) & ((blueness < 0.2) | (blueness > 1.45)))
 
 
 def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look | None:

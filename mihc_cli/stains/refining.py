@@ -13,11 +13,12 @@ from mihc_cli.stains.separability import ALIKE_DEGREES
 
 LEAST_STRONG = 1.1  # optical density summed over R, G and B
 DARKEST_CHANNEL = 2.0
-MOST_PIXELS = 20_000
+MOST_PIXELS = 50_000
 LEAST_PIXELS = 20
 REACHES = (3, 3, 2, 2, 2, 2)  # in streak widths, for each round
+BLACK = 0.12  # from grey, on the plane of hues
 CELL_UM = 2.0
-LEAST_CELLS, MOST_CELLS, CELLS_A_PATCH = 8, 100, 4
+LEAST_CELLS, MOST_CELLS = 8, 100
 
 
 def strong_pixels(patches: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
@@ -31,22 +32,28 @@ def strong_pixels(patches: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
 def refined(pixels: np.ndarray, rough: np.ndarray) -> list[np.ndarray | None]:
     """Move each rough density (stains, 3) to its own streak among strong pixels. A stain with none gets None."""
     clear = pixels[pixels.max(axis=1) < DARKEST_CHANNEL]
+    found, present = _streaks(clear, rough, np.ones(len(rough), bool))
+    if not present.all():  # an absent stain wanders off and takes others' pixels, so hold it still and start again
+        found, present = _streaks(clear, rough, present)
+    owners = owners_of(pixels, found, REACHES[0])
+    return [
+        hues(density) * strength_of(pixels[owners == index]) if present[index] and (owners == index).any() else None
+        for index, density in enumerate(found)
+    ]
+
+
+def _streaks(pixels: np.ndarray, rough: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the densities after moving, and which of them came to a streak of their own."""
     found = rough.copy()
     for reach in REACHES:
-        owners = owners_of(clear, found, reach)
-        for index in range(len(found)):
-            if len(own := clear[owners == index]) >= LEAST_PIXELS:
+        owners = owners_of(pixels, found, reach)
+        for index in np.flatnonzero(moving):
+            if len(own := pixels[owners == index]) >= LEAST_PIXELS:
                 found[index] = stain_density(own)
     moved = hue_angle(found, rough)
     merged = (hue_angle(found[:, None], found) < ALIKE_DEGREES) & (hue_angle(rough[:, None], rough) >= ALIKE_DEGREES)
-    strayed = (merged & (moved[:, None] > moved)).any(axis=1)  # a stain that is absent drifts into its neighbour
-    owners = owners_of(pixels, found, REACHES[0])
-    return [
-        hues(density) * strength_of(pixels[owners == index])
-        if not strayed[index] and (owners == index).any() and _is_streak(clear, density)
-        else None
-        for index, density in enumerate(found)
-    ]
+    strayed = (merged & (moved[:, None] > moved)).any(axis=1)
+    return found, moving & ~strayed & [_is_streak(pixels, density) for density in found]
 
 
 def _offsets(pixels: np.ndarray, densities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,14 +71,18 @@ def owners_of(pixels: np.ndarray, densities: np.ndarray, reach: float = np.inf) 
 
 
 def _is_streak(pixels: np.ndarray, density: np.ndarray) -> bool:
-    """The flank of another stain's streak has more pixels on one side than in its middle."""
+    """The flank of another stain's streak has more pixels on one side than in its middle.
+
+    Streaks crowd together near grey, so only the outer end counts. Black lies at grey, and has no outer end.
+    """
     along, across = _offsets(pixels, density[None])
-    left, middle, right = np.histogram(across[np.abs(along) < 0.7], (-1.5, -0.5, 0.5, 1.5))[0]
-    return middle >= max(LEAST_PIXELS, 1.2 * left, 1.2 * right)
+    counted = np.abs(along) < 0.7 if np.linalg.norm(tints(density)) < BLACK else (along > -0.2) & (along < 1.5)
+    left, middle, right = np.histogram(across[counted], (-1.5, -0.5, 0.5, 1.5))[0]
+    return middle >= max(LEAST_PIXELS / 2, 1.2 * left, 1.2 * right)
 
 
 def looks_in(patches: np.ndarray, densities: np.ndarray, counterstain: np.ndarray, mpp: float) -> list[Look | None]:
-    """Describe each stain by the spots where it gathers, or give None if there are too few."""
+    """Describe each stain by the spots where it gathers, or give None if they do not show its pattern."""
     marker = patches.sum(axis=-1) > LEAST_MARKER
     marker[marker] = is_marker(patches[marker], counterstain)
     owners = np.full(marker.shape, -1, np.int8)
@@ -81,16 +92,19 @@ def looks_in(patches: np.ndarray, densities: np.ndarray, counterstain: np.ndarra
 
 def _look(patches: np.ndarray, owners: np.ndarray, index: int, counterstain: np.ndarray, mpp: float) -> Look | None:
     reach = round(REACH_UM / mpp)
-    windows = []
-    for patch, owner in zip(patches, owners, strict=True):
-        own = owner == index
-        if len(windows) >= MOST_CELLS or not own.any():
-            continue
-        amount = cv2.GaussianBlur(patch.sum(axis=-1) * own, (0, 0), CELL_UM / mpp)
-        spots = (amount == maximum_filter(amount, reach // 2)) & (amount > 0.6)
-        for y, x in np.argwhere(spots[reach:-reach, reach:-reach])[:CELLS_A_PATCH]:
-            window = np.s_[y : y + 2 * reach + 1, x : x + 2 * reach + 1]
-            windows.append(patch[window] * (own[window] | (owner[window] < 0))[..., None])
-    if len(windows) < LEAST_CELLS:
+    spots = []
+    for number, (patch, own) in enumerate(zip(patches, owners == index, strict=True)):
+        if own.any():
+            amount = cv2.GaussianBlur(patch.sum(axis=-1) * own, (0, 0), CELL_UM / mpp)
+            peaks = ((amount == maximum_filter(amount, reach // 2)) & (amount > 0.6))[reach:-reach, reach:-reach]
+            spots += [(amount[y + reach, x + reach], number, y, x) for y, x in np.argwhere(peaks)]
+    if len(spots) < LEAST_CELLS:
         return None
-    return look_of(np.stack(windows), counterstain, mpp)
+    whole_cells = sorted(spots, reverse=True)[
+        : np.clip(len(spots) // 3, LEAST_CELLS, MOST_CELLS)
+    ]  # the rest are pieces
+    places = [np.s_[number, y : y + 2 * reach + 1, x : x + 2 * reach + 1] for _, number, y, x in whole_cells]
+    windows = np.stack([patches[place] * np.isin(owners[place], (index, -1))[..., None] for place in places])
+    look = look_of(windows, counterstain, mpp)
+    # With no dot to mark a cell's centre, solid cytoplasm looks like a nucleus.
+    return None if look is None or look.pattern == "nuclear" else look

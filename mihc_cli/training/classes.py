@@ -9,7 +9,7 @@ from mihc_cli.errors import MihcError
 from mihc_cli.networks.cell_net import MPP
 from mihc_cli.networks.model import ModelClass
 from mihc_cli.objects.cells import UNSTAINED
-from mihc_cli.objects.labels import class_key
+from mihc_cli.objects.labels import class_key, is_pigment
 from mihc_cli.stains.optics import hue_angle, optical_density, transmitted
 from mihc_cli.stains.panel import HEMATOXYLIN, Dye, Panel, Stain, new_panel
 from mihc_cli.stains.picking import REACH_UM, Look, look_of, pick_counterstain
@@ -70,7 +70,7 @@ def dotted_stains(dotted: Sequence[DottedClass], counterstain: np.ndarray, white
 
 
 def may_be_stain(class_name: str) -> bool:
-    return class_key(class_name) != class_key(UNSTAINED)
+    return class_key(class_name) != class_key(UNSTAINED) and not is_pigment(class_name)
 
 
 def _alike(first: Look, second: Look) -> bool:

@@ -73,9 +73,15 @@ def show_panel(
 
 def write_preview(path: Path, panel: Panel, slides: Sequence[tuple[Slide, float]]) -> None:
     count = max(PREVIEW_FIELDS, 16 // max(len(slides), 1))
-    fields = (field for slide, mpp in slides for field in sample_tissue(slide, mpp, most=count, side_um=PREVIEW_UM))
+    fields = (
+        field
+        for slide, mpp in slides
+        for field in sample_tissue(
+            slide, mpp, most=count, side_um=min(PREVIEW_UM, max(slide.width, slide.height) * mpp)
+        )
+    )
     with replacing(path) as temporary:
-        preview(panel, max(fields, key=lambda field: richness(field[::3, ::3], panel), default=None)).save(temporary)
+        preview(panel, max(fields, key=lambda field: richness(field, panel), default=None)).save(temporary)
 
 
 def check_panel(

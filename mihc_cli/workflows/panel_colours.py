@@ -64,14 +64,19 @@ def add_control(draft: Draft, name: str, slide_name: str, patches: np.ndarray) -
             "stained cells instead."
         )
     draft.colour(name, stain_density(pixels), f"the control {slide_name}")
-    draft.guess_patterns(patches, only=name)
+    draft.guess_patterns(patches, unsure=set(draft.stains) - {class_key(name)})
 
 
 def refine(draft: Draft, keys: Collection[str], tissue: np.ndarray) -> None:
+    """Move these stains to the tissue's own colours, then guess the patterns of all that it shows."""
+    absent = set()
     for key, rough, found in _on_tissue(draft, tissue):
+        if found is None:
+            absent.add(key)
         if key in keys:
-            outcome = "not found in the tissue" if found is None else "refined on the tissue"
+            outcome = "too rare or faint to refine" if found is None else "refined on the tissue"
             draft.colour(draft.stains[key].name, rough if found is None else found, f"{draft.origins[key]}, {outcome}")
+    draft.guess_patterns(tissue, unsure=absent)
 
 
 def _on_tissue(draft: Draft, tissue: np.ndarray) -> list[tuple[str, np.ndarray, np.ndarray | None]]:

@@ -1,6 +1,6 @@
 """A panel while it is being picked, with the tissue that it is picked from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,14 +44,14 @@ class Draft:
     def densities(self) -> np.ndarray:
         return optical_density([stain.rgb for stain in self.stains.values()], self.white).clip(0)
 
-    def guess_patterns(self, patches: np.ndarray, only: str | None = None) -> None:
-        """Give a pattern and a size to each stain that has none, if the patches show enough of it."""
-        keys = [class_key(only)] if only else list(self.stains)
-        if all(self.stains[key].pattern != "any" for key in keys):
+    def guess_patterns(self, patches: np.ndarray, unsure: Collection[str] = ()) -> None:
+        """Give a pattern and a size to each stain that has none, unless it is rare here or its key is in `unsure`."""
+        wanted = [key for key, stain in self.stains.items() if stain.pattern == "any" and key not in unsure]
+        if not wanted:
             return
-        densities = self.densities()[[list(self.stains).index(key) for key in keys]]
-        for key, look in zip(keys, looks_in(patches, densities, self.counterstain, PICKING_MPP), strict=True):
-            if look and self.stains[key].pattern == "any":
+        looks = looks_in(patches, self.densities(), self.counterstain, PICKING_MPP)
+        for key, look in zip(list(self.stains), looks, strict=True):
+            if look and key in wanted:
                 guess = {"pattern": look.pattern, "cell_diameter_um": look.diameter_um}
                 self.stains[key] = self.stains[key].model_copy(update=guess)
 

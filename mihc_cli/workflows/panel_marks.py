@@ -9,8 +9,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.errors import MihcError
-from mihc_cli.objects.labels import class_key, is_dots
-from mihc_cli.objects.labels import label_of as label_of
+from mihc_cli.objects.labels import class_key, is_dots, label_of
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.progress import Progress
 from mihc_cli.slides.slide import Slide

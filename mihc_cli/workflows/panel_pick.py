@@ -122,7 +122,6 @@ def _add_given(
     for (name, image), patches in zip(controls.items(), samples, strict=True):
         add_control(draft, name, image.name, patches)
     refine(draft, unmeasured, tissue)
-    draft.guess_patterns(tissue)
     return slides or control_slides
 
 

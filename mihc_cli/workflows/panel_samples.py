@@ -55,7 +55,7 @@ def sample_tissue(
     slide: Slide, mpp: float, wanted_mpp: float = PICKING_MPP, most: int = PATCHES, side_um: float = PATCH_UM
 ) -> np.ndarray:
     """Return the optical densities of up to `most` square patches, (patches, side, side, 3), at `wanted_mpp`."""
-    downsample, side = slide.snapped(wanted_mpp / mpp), round(side_um / wanted_mpp)
+    downsample, side = slide.snapped(wanted_mpp / mpp), math.ceil(side_um / wanted_mpp)
     whole = slide.extent(downsample)
     across, down = math.ceil(whole.width / side), math.ceil(whole.height / side)
     if across * down <= most:
