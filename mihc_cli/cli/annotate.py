@@ -35,6 +35,12 @@ def annotate(
         bool, Option("--prefill", help="Only draft dots in a few small regions, for you to correct.")
     ] = False,
     objects: Annotated[Objects, Option(help="Single cells, or connected areas of each stain.")] = Objects.CELLS,
+    derived_classes: Annotated[
+        bool, Option("--derived-classes", help="Class a cell that is positive for two markers as both: CD3: CD8.")
+    ] = False,
+    keep_artefacts: Annotated[
+        bool, Option("--keep-artefacts", help="Also look for cells in what seems a pen mark, a fold or out of focus.")
+    ] = False,
     out: OutFolder = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -47,6 +53,8 @@ def annotate(
             raise MihcError(
                 "--prefill takes no --method, --within, --objects or --scheduler. Draw a Region* to place a draft."
             )
+        if derived_classes or keep_artefacts:
+            raise MihcError("--prefill takes no --derived-classes or --keep-artefacts.")
         from mihc_cli.workflows.prefill import prefill as draft
 
         drafts = draft(
@@ -66,6 +74,8 @@ def annotate(
         images=images or (),
         within=within or (),
         objects=objects.value,
+        derived_classes=derived_classes,
+        keep_artefacts=keep_artefacts,
         out=out,
         scheduler=scheduler,
         progress=progress,
@@ -76,12 +86,25 @@ def annotate(
         for slide in result.done:
             counts.update(slide.counts)
         print_counts(counts, "Cells" if objects == Objects.CELLS else "Segments")
+        if derived_classes and (unclear := result.done[0].unclear):
+            console.print("Never called double positive, as the colours cannot show it:", *unclear, sep="\n  ")
+        _print_left_out(result.done)
         _print_destinations(result.done)
         if any(slide.delivery and slide.delivery.outcome == "waiting" for slide in result.done):
             print_next(f"mihc sync {typed_sources}")
         else:
             panel_option = f" --panel {shlex.quote(panel)}" if panel else ""
-            print_next(f"put dots on any cells that are wrong, then: mihc train {for_train}{panel_option}")
+            console.print(f"To improve it, dot the cells that are wrong, then: mihc train {for_train}{panel_option}")
+            print_next(f"mihc report {typed_sources}" + (f" --results {shlex.quote(str(out))}" if out else ""))
+
+
+def _print_left_out(slides: list["AnnotatedSlide"]) -> None:
+    spoiled = [slide for slide in slides if slide.left_out]
+    for slide in spoiled:
+        areas = ", ".join(f"{kind.lower()} {mm2:.2g} mm²" for kind, mm2 in slide.left_out.items())
+        console.print(f"{slide.name}: left out {areas}.")
+    if spoiled:
+        console.print("To look for cells there too, add --keep-artefacts.")
 
 
 def _print_destinations(slides: list["AnnotatedSlide"]) -> None:

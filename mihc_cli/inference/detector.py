@@ -17,6 +17,7 @@ from mihc_cli.networks.device import best_device, fast_dtype
 from mihc_cli.networks.int8 import input_codes, quantised, runs_int8
 from mihc_cli.networks.model import Model
 from mihc_cli.objects.cells import AREA, CONFIDENCE, Cells
+from mihc_cli.slides.artefacts import spoiled_blocks
 from mihc_cli.stains.optics import DARKEST
 
 NUCLEUS_UM = 7.0
@@ -86,6 +87,9 @@ class Detector(Unmixer):
             **{f"{dye.name}: Mean": means[:, n] for n, dye in enumerate(self.model.panel.dyes)},
         }
         return Cells(self.model.classes, outlines, peaks.class_index[rows].cpu().numpy(), measurements)
+
+    def spoiled(self, maps: Maps) -> np.ndarray:
+        return spoiled_blocks(maps.pixels.cpu().numpy(), maps.white.tolist(), self.model.panel)
 
     def _means(self, maps: Maps, owner: Tensor, count: int) -> Tensor:
         y, x = (owner != NOBODY).nonzero().T

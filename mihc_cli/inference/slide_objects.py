@@ -1,5 +1,6 @@
 """Cells and stain segments of a whole slide, from those of its tiles."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -8,9 +9,11 @@ import shapely
 from scipy import sparse
 from shapely.geometry.base import BaseGeometry
 
+from mihc_cli.inference.segments import trace_segments
 from mihc_cli.inference.tile_worker import Arrays
 from mihc_cli.inference.unmixer import Maps, Unmixer
 from mihc_cli.objects.cells import AREA, CellClass, Cells
+from mihc_cli.slides.artefacts import BLOCK, unspoiled
 from mihc_cli.slides.reader import Box
 from mihc_cli.slides.tiles import Area
 
@@ -18,11 +21,16 @@ SMALLEST_SEGMENT_UM2 = 6.3  # the paper's 21 pixels at 0.55 µm
 Tiles = Iterable[tuple[Box, Arrays]]
 
 
-def tile_objects(as_segments: bool, mpp: float, detector: Unmixer, maps: Maps, core: Box, window: Box) -> Arrays:
+def tile_objects(
+    as_segments: bool, keep_artefacts: bool, mpp: float, detector: Unmixer, maps: Maps, core: Box, window: Box
+) -> Arrays:
     """Pack a tile's cells or segments, placed in the model's pixel grid, where tile edges are whole numbers."""
     rows, columns = core.slices(window)
     find = detector.segments if as_segments else detector.cells
     found = find(maps, (columns.start, rows.start, columns.stop, rows.stop), mpp)
+    blocks = np.zeros((0, 0), np.uint8) if keep_artefacts else detector.spoiled(maps)
+    if not as_segments:
+        found = unspoiled(found, blocks)
     rings, polygon_of_ring = shapely.get_rings(found.outlines, return_index=True)
     vertices, ring_of_vertex = shapely.get_coordinates(rings, return_index=True)
     return {
@@ -34,7 +42,14 @@ def tile_objects(as_segments: bool, mpp: float, detector: Unmixer, maps: Maps, c
         "class_index": found.class_index,
         "measurement_names": np.array(list(found.measurements)),
         "measurements": np.stack(list(found.measurements.values())),
+        "spoiled": blocks[tuple(slice(part.start // BLOCK, math.ceil(part.stop / BLOCK)) for part in (rows, columns))],
     }
+
+
+def spoiled_areas(core: Box, arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """Return polygons of a tile's pen marks and blur in the model's pixel grid, and each one's place in KINDS."""
+    outlines, kinds = trace_segments(arrays["spoiled"])
+    return shapely.transform(outlines, lambda xy: xy * BLOCK + core[:2]), kinds
 
 
 def _unpacked(arrays: Arrays, scale: float) -> Cells:
@@ -65,6 +80,9 @@ def slide_segments(tiles: Tiles, area: Area, downsample: float, mpp: float) -> I
     waiting = []
     for core, arrays in tiles:
         segments = _unpacked(arrays, 1)
+        if arrays["spoiled"].any():
+            clean = shapely.difference(segments.outlines, shapely.union_all(spoiled_areas(core, arrays)[0]))
+            segments = _exploded(segments[shapely.area(clean) > 0], clean[shapely.area(clean) > 0])
         at_edge = (shapely.bounds(segments.outlines) == core).any(axis=1)
         waiting.append(segments[at_edge])
         yield _cut_to(segments[~at_edge].moved(downsample, (0, 0)), area, mpp)

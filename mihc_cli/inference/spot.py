@@ -7,6 +7,7 @@ import numpy as np
 from mihc_cli.inference.tile_worker import window_around
 from mihc_cli.inference.unmixer import Core, Maps, Unmixer
 from mihc_cli.objects.cells import Cells
+from mihc_cli.slides.artefacts import unspoiled
 from mihc_cli.slides.reader import Box
 from mihc_cli.slides.slide import Slide
 
@@ -38,7 +39,13 @@ class Spot:
         )
 
     def cells(self) -> Cells:
-        return self.detector.cells(self.maps, self.core, self.mpp).moved(self.downsample, self.origin)
+        cells = self.detector.cells(self.maps, self.core, self.mpp)
+        return unspoiled(cells, self.detector.spoiled(self.maps)).moved(self.downsample, self.origin)
+
+    def segments(self) -> Cells:
+        """Return those of the halo too, so that few are cut."""
+        x0, y0, x1, y1 = self.core
+        return self.detector.segments(self.maps, (0, 0, x1 + x0, y1 + y0), self.mpp).moved(self.downsample, self.origin)
 
 
 def cells_near(detector: Unmixer, slide: Slide, mpp: float, bounds: tuple[float, ...]) -> Cells:

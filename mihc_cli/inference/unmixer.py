@@ -41,6 +41,10 @@ class Unmixer(ABC):
     def segmentation(self, maps: Maps) -> Tensor:
         """Return each pixel's stain as uint8, counted from 1, or 0 where it has none."""
 
+    def spoiled(self, maps: Maps) -> np.ndarray:
+        """Return the tile's `spoiled_blocks`, or none at all if the method does not look for them."""
+        return np.zeros((0, 0), np.uint8)
+
     def segments(self, maps: Maps, core: Core, mpp: float) -> Cells:
         """Return the connected areas of each stain, cut at the edge of `core`, in the tile's pixels."""
         x0, y0, x1, y1 = core

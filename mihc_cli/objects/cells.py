@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -48,6 +49,12 @@ class Cells:
     def counts(self) -> dict[str, int]:
         totals = np.bincount(self.class_index, minlength=len(self.classes))
         return {cell_class.name: int(total) for cell_class, total in zip(self.classes, totals, strict=True)}
+
+    def of_classes(self, kept: np.ndarray) -> "Cells":
+        """Return the cells of the classes that are true in `kept`, and list only those classes."""
+        cells = self[kept[self.class_index]]
+        classes = tuple(compress(self.classes, kept))
+        return replace(cells, classes=classes, class_index=(np.cumsum(kept) - 1)[cells.class_index])
 
     def moved(self, scale: float, offset: tuple[float, float]) -> "Cells":
         """Return the cells with each vertex at `vertex * scale + offset`."""

@@ -16,11 +16,17 @@ REGION = "Region*"
 IGNORE = "Ignore*"
 DRAFT = "Draft*"
 DRAFT_KEY = "mihc.draft"
+PIGMENTS = ("pigment", "carbon")
 
 
 def class_key(name: str) -> str:
     """Return what the spellings of one class, such as `cd8` and `CD8 `, have in common."""
     return name_key(": ".join(class_parts(" ".join(name.split()))))
+
+
+def is_pigment(name: str) -> bool:
+    """Tell whether a class, such as `Carbon` or `Pigment: melanin`, is learned only so as to be left out."""
+    return class_key(name).partition(":")[0].removesuffix("*") in PIGMENTS
 
 
 def is_dots(item: PathObject) -> bool:
@@ -96,7 +102,7 @@ class Labels:
                 points = points[shapely.intersects_xy(accepted, *points.T)]
             if class_key(label) == class_key(IGNORE):
                 ignored_dots.append(points)
-            elif len(points) and not label.endswith("*"):
+            elif len(points) and (is_pigment(label) or not label.endswith("*")):
                 name = spellings.setdefault(class_key(label), label)
                 dots[name].append(points)
                 if item.class_color:

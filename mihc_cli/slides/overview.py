@@ -47,6 +47,7 @@ class Overview:
     tissue: Mask
     black_padding: Mask
     is_dark_field: bool
+    picture: np.ndarray
 
     @staticmethod
     def of(picture: np.ndarray, downsample: int) -> "Overview":
@@ -57,7 +58,7 @@ class Overview:
         glass = cv2.inRange(picture, tuple(np.multiply(white, np.exp(-FAINTEST_TISSUE))), (255, 255, 255))
         tissue = _without_specks(_grown((glass == 0) & ~black, TISSUE_MARGIN)) & ~black
         is_dark_field = bool(black.all() or np.median(grey[~black]) < DARK_FIELD)
-        return Overview(white, Mask(tissue, downsample), Mask(black, downsample), is_dark_field)
+        return Overview(white, Mask(tissue, downsample), Mask(black, downsample), is_dark_field, picture)
 
 
 def _glass_level(picture: np.ndarray, grey: np.ndarray, black: np.ndarray) -> tuple[float, float, float]:

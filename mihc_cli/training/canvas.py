@@ -22,6 +22,7 @@ class Tissue:
     cell_map: np.ndarray  # each pixel's cell, counted from 1
     centres: np.ndarray  # (cells, 2) x, y
     stain_index: np.ndarray  # per cell: its stain, the number of stains if it has none, or DOUBTFUL
+    second_stain: np.ndarray  # per cell: the other stain of a double positive, else the same as `stain_index`
 
 
 class Ellipse(NamedTuple):
@@ -44,7 +45,8 @@ class Canvas:
         self.cell_map = np.zeros((size, size), np.int32)
         self._depth = np.full((size, size), np.inf, np.float32)
         self._crowded = np.zeros((size, size), np.float32)
-        self._cells: list[tuple[float, float, int]] = []
+        self.cells: list[tuple[Ellipse, int]] = []
+        self.second_stains: dict[int, int] = {}  # by row of `cells`
         self.grain, self.mottle, self.patches = (self.noise(self.spread(length, 0.25)) for length in (0.4, 0.9, 2.2))
         self._rough = [self.noise(0.7) * 0.6 + self.noise(1.8) * 0.8 for _ in range(2)]
         warp = rng.uniform(0.3, 0.9)
@@ -95,12 +97,14 @@ class Canvas:
 
     def add_cell(self, shape: Ellipse, stain: int, window: Window, inward: np.ndarray) -> None:
         """Record a cell. Where two overlap, the pixel goes to the one that it is deeper inside."""
-        self._cells.append((shape.x, shape.y, stain))
+        self.cells.append((shape, stain))
         taken = (inward > 0) & (-inward < self._depth[window])
         self._depth[window][taken] = -inward[taken]
-        self.cell_map[window][taken] = len(self._cells)
+        self.cell_map[window][taken] = len(self.cells)
 
     def finished(self) -> Tissue:
-        cells = np.array(self._cells, np.float32).reshape(-1, 3)
+        centres = np.array([shape[:2] for shape, _ in self.cells], np.float32).reshape(-1, 2)
+        stains = np.array([stain for _, stain in self.cells], int)
+        seconds = np.array([self.second_stains.get(row, stain) for row, stain in enumerate(stains)], int)
         layers = np.ascontiguousarray(self.layers.clip(0).transpose(1, 2, 0))
-        return Tissue(layers, self.cell_map, cells[:, :2], cells[:, 2].astype(int))
+        return Tissue(layers, self.cell_map, centres, stains, seconds)

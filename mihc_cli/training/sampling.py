@@ -36,7 +36,7 @@ class SimulatedCrops:
         self, info: ModelInfo, dye_densities: Sequence[np.ndarray], seed: int, pairs: np.ndarray | None = None
     ) -> None:
         """`dye_densities` holds each known version of the panel's colours, and `pairs` the double positives."""
-        self.targets, self.dye_densities = Targets(info), dye_densities
+        self.targets, self.dye_densities, self.pairs = Targets(info), dye_densities, pairs
         self.scene = lru_cache(2 * SCENES_IN_USE)(
             lambda number: simulate_tissue(info.panel, SCENE, np.random.default_rng([seed, 0, number]), pairs)
         )
@@ -46,7 +46,10 @@ class SimulatedCrops:
         densities = self.dye_densities[int(rng.integers(len(self.dye_densities)))]
         strengths = np.asarray(rng.lognormal(0, 0.15, tissue.layers.shape[-1]), np.float32)
         tissue = replace(tissue, layers=tissue.layers * strengths)
-        return self.targets.simulated(misbalanced(scan(tissue.layers, densities, NOMINAL_WHITE, rng), rng), tissue)
+        # A mixture shows only in a fine shade of hue, so most crops must be close to the lab's own colours.
+        variation = 1.0 if self.pairs is None else rng.uniform(0.2, 1)
+        image = scan(tissue.layers, densities, NOMINAL_WHITE, rng, variation)
+        return self.targets.simulated(misbalanced(image, rng), tissue)
 
 
 def _turned_crop(tissue: Tissue, rng: np.random.Generator) -> Tissue:

@@ -27,12 +27,21 @@ def varied_hues(densities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def scan(
-    layers: np.ndarray, densities: np.ndarray, white: tuple[int, int, int], rng: np.random.Generator
+    layers: np.ndarray,
+    densities: np.ndarray,
+    white: tuple[int, int, int],
+    rng: np.random.Generator,
+    variation: float = 1.0,
 ) -> np.ndarray:
-    """Return the uint8 image of `layers` (height, width, dyes + 1) stained with dyes of these densities."""
+    """Return the uint8 image of `layers` (height, width, dyes + 1) stained with dyes of these densities.
+
+    `variation` scales how far the stains' hues stray from those: 1 is as far as between labs.
+    """
     hues = varied_hues(densities, rng)
+    stated = densities[:-1] / densities[:-1].sum(axis=1, keepdims=True)
+    hues[:-2] += (1 - variation) * (stated - hues[:-2])
     # Chromogens scatter light, so their hue drifts as they thicken.
-    drift = rng.normal(0, 0.025, hues.shape).astype(np.float32)
+    drift = rng.normal(0, 0.025 * variation, hues.shape).astype(np.float32)
     density = layers @ hues + (layers * (layers - 2) / (layers + 2)) @ (drift - drift.mean(axis=1, keepdims=True))
     stray = rng.uniform(0, 0.05)
     light = _through_lens(np.exp(-density.clip(0)) * (1 - stray) + stray, rng)

@@ -16,12 +16,20 @@ from mihc_cli.training.scanner import scan
 from mihc_cli.training.simulator import simulate_tissue
 
 
-def write_field(path: Path, panel: Panel, size: int, seed: int, dotted: bool = True) -> Tissue:
+def write_field(
+    path: Path,
+    panel: Panel,
+    size: int,
+    seed: int,
+    dotted: bool = True,
+    pairs: np.ndarray | None = None,
+    variation: float = 1.0,
+) -> Tissue:
     """Write a TIFF that states its pixel size and, if `dotted`, a fully dotted region over it. Return the truth."""
     rng = np.random.default_rng([seed, 3])
-    tissue = simulate_tissue(panel, size, rng)
+    tissue = simulate_tissue(panel, size, rng, pairs)
     path.parent.mkdir(parents=True, exist_ok=True)
-    image = scan(tissue.layers, panel.densities(), panel.background, rng)
+    image = scan(tissue.layers, panel.densities(), panel.background, rng, variation)
     tifffile.imwrite(path, image, resolution=(1e4 / MPP, 1e4 / MPP), resolutionunit="CENTIMETER", compression="zlib")
     if dotted:
         classes = {index: (stain.name, stain.rgb) for index, stain in enumerate(panel.stains)}

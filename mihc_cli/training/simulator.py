@@ -17,6 +17,7 @@ from mihc_cli.training.cell_kinds import (
     draw_nuclear,
     draw_unstained,
 )
+from mihc_cli.training.double_positives import draw_second_stains
 from mihc_cli.training.epithelium import Marker, draw_epithelium
 
 USUAL_STRENGTH = 2.8  # summed optical density of a well-stained cell
@@ -24,8 +25,11 @@ SCATTERED = {"granular": 3, "membrane": 1.3, "nuclear": 1.3, "cytoplasm": 0.45} 
 SHEET_RADIUS = 5.5  # µm; stained cells larger than this grow in sheets
 
 
-def simulate_tissue(panel: Panel, size: int, rng: np.random.Generator) -> Tissue:
-    """Return a square of `size` pixels at the network's pixel size, with the truth about every cell."""
+def simulate_tissue(panel: Panel, size: int, rng: np.random.Generator, pairs: np.ndarray | None = None) -> Tissue:
+    """Return a square of `size` pixels at the network's pixel size, with the truth about every cell.
+
+    `pairs` (stains, stains) is true for the stains that some cells carry together.
+    """
     canvas = Canvas(len(panel.stains), size, rng)
     markers = list(_markers(panel, canvas))
     counterstain = canvas.spread(0.62, 0.42)
@@ -52,6 +56,8 @@ def simulate_tissue(panel: Panel, size: int, rng: np.random.Generator) -> Tissue
         draw_debris(canvas, wisp, rng.choice([COUNTERSTAIN, NEUTRAL]), counterstain * rng.uniform(0.15, 0.6))
     for marker in markers:
         _draw_background_stain(canvas, marker, lumen < 0, epithelium, angles)
+    if pairs is not None:
+        draw_second_stains(canvas, markers, pairs)
     return canvas.finished()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mihc_cli.networks.cell_net import GRID, OFFSET_UNIT
 from mihc_cli.networks.model import ModelInfo
+from mihc_cli.objects.labels import is_pigment
 from mihc_cli.training.canvas import DOUBTFUL, Tissue
 
 CROP = 96
@@ -42,6 +43,7 @@ class Targets:
         self.class_dye = np.array([stains.index(c.stain) if c.stain else len(stains) for c in info.classes])
         # Simulation cannot tell apart the user's classes of one stain, or of none, so it allows any of them.
         self.dye_classes = (self.class_dye == np.arange(self.dye_count)[:, None]).astype(np.float32)
+        self.dye_classes[-1] *= [not is_pigment(entry.name) for entry in info.classes]  # no nucleus is pigment
         diameters = np.array([stain.cell_diameter_um for stain in info.panel.stains] + [0])
         self.dye_sigma = np.maximum(1.65, 0.17 * diameters + 0.35) / self.pixel_um
 
