@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import math
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,13 +11,13 @@ from typing import Any
 import numpy as np
 import orjson
 import shapely
-from shapely.geometry import mapping, shape
-from shapely.geometry.base import BaseGeometry
+from shapely.geometry import mapping
 
-from mihc_cli.errors import MALFORMED, TOO_DEEP, MihcError
+from mihc_cli.errors import TOO_DEEP, MihcError
 from mihc_cli.files import decoded, replacing, require_size
 from mihc_cli.objects.cells import Cells
-from mihc_cli.objects.path_object import Kind, PathObject, class_parts, unpack_color
+from mihc_cli.objects.features import DRAWN_KINDS, finite, is_childless_detection, parse_objects, repaired
+from mihc_cli.objects.path_object import PathObject, class_parts
 
 DECIMALS = 2  # QuPath rounds to 0.01 px on import, and refuses a file if that makes an outline cross itself
 GRID = 10.0**-DECIMALS
@@ -26,22 +25,6 @@ DEFAULT_COLOR = (128, 128, 128)  # QuPath also refuses a class with no colour
 FEATURE_SEPARATOR = b",\n"
 LARGEST_FILE = 2_000_000_000  # bytes
 TOO_LARGE = "Export only the annotations from QuPath."
-KINDS: dict[str, Kind] = {
-    "annotation": "annotation",
-    "detection": "detection",
-    "cell": "cell",
-    "tile": "tile",
-    "tmaCore": "tmaCore",
-    "tma_core": "tmaCore",
-    # QuPath 0.2 and 0.3 put the Java class in the feature's id.
-    "PathAnnotationObject": "annotation",
-    "PathDetectionObject": "detection",
-    "PathCellObject": "cell",
-    "PathTileObject": "tile",
-    "TMACoreObject": "tmaCore",
-}
-ROOT_TYPES = ("root", "PathRootObject")
-DRAWN_KINDS = ("annotation", "tmaCore")
 _NO_FEATURE = {"geometry": None}
 
 
@@ -83,100 +66,8 @@ def _loaded(text: str, hook: Callable[[dict[str, Any]], Any] | None = None) -> A
 
 def parse_drawn(text: str) -> list[PathObject]:
     """Each detection is dropped as soon as it is decoded, since an export may hold a million beside the dots."""
-
-    def unless_detection(item: dict[str, Any]) -> dict[str, Any]:
-        is_feature = "geometry" in item and isinstance(item.get("properties"), dict)
-        return _NO_FEATURE if is_feature and _kind(item) not in DRAWN_KINDS and not _children(item) else item
-
-    return [each for each in parse_objects(_loaded(text, unless_detection)) if each.kind in DRAWN_KINDS]
-
-
-def parse_objects(document: Any) -> list[PathObject]:
-    """Convert decoded GeoJSON, raising ValueError for anything else. Features with no geometry are left out."""
-    features = document.get("features", [document.get("root", document)]) if isinstance(document, dict) else document
-    if not isinstance(features, list):
-        raise ValueError("it holds no features")
-    objects: list[PathObject] = []
-    for number, feature in enumerate(features, 1):
-        try:
-            objects += _with_descendants(feature, None)
-        except RecursionError:
-            raise ValueError(TOO_DEEP) from None
-        except (*MALFORMED, shapely.errors.ShapelyError) as error:
-            raise ValueError(f"feature {number} is malformed") from error
-    return objects
-
-
-def _with_descendants(feature: dict[str, Any], parent_id: str | None) -> Iterator[PathObject]:
-    geometry = feature if "coordinates" in feature else feature["geometry"]
-    if geometry is not None and _stated_type(feature) not in ROOT_TYPES:
-        found = _path_object(feature, geometry, parent_id)
-        parent_id = found.id
-        yield found
-    for child in _children(feature):
-        yield from _with_descendants(child, parent_id)
-
-
-def _children(feature: dict[str, Any]) -> list[Any]:
-    """A whole hierarchy that a script wrote has its objects inside one another."""
-    properties = feature.get("properties") or {}
-    children = properties.get("childObjects", properties.get("children"))
-    return children if isinstance(children, list) else []
-
-
-def _stated_type(feature: dict[str, Any]) -> str:
-    properties = feature.get("properties") or {}
-    stated = (properties[key] for key in ("objectType", "object_type", "type") if properties.get(key))
-    return str(next(stated, feature.get("id")))
-
-
-def _kind(feature: dict[str, Any]) -> Kind:
-    return KINDS.get(_stated_type(feature), "annotation")
-
-
-def _path_object(feature: dict[str, Any], geometry: dict[str, Any], parent_id: str | None) -> PathObject:
-    properties = feature.get("properties") or {}
-    identifier = None if feature.get("id") is None else str(feature["id"])
-    class_name, class_color = _read_class(properties.get("classification"))
-    measurements = properties.get("measurements") or {}
-    if isinstance(measurements, list):
-        measurements = {measurement["name"]: measurement["value"] for measurement in measurements}
-    return PathObject(
-        geometry=repaired(shapely.force_2d(shape(geometry))),
-        kind=_kind(feature),
-        class_name=class_name,
-        class_color=class_color,
-        name=None if properties.get("name") is None else str(properties["name"]),
-        id=None if identifier in KINDS else identifier,
-        parent_id=properties.get("parentId", parent_id),
-        locked=bool(properties.get("isLocked")),
-        missing=bool(properties.get("isMissing")),
-        metadata={key: str(value) for key, value in (properties.get("metadata") or {}).items()},
-        measurements=finite({str(name): float(value) for name, value in measurements.items() if value is not None}),
-    )
-
-
-def _read_class(classification: Any) -> tuple[str | None, tuple[int, int, int] | None]:
-    if not isinstance(classification, dict):
-        return (str(classification) if classification else None), None
-    names = classification.get("names") or [classification.get("name")]
-    if parent := classification.get("parentClass"):  # before QuPath 0.4
-        names = [_read_class(parent)[0], *names]
-    name = ": ".join(filter(None, names)) or None
-    color = classification.get("color", classification.get("colorRGB"))
-    if isinstance(color, list):
-        red, green, blue = (min(max(int(value), 0), 255) for value in color[:3])
-        return name, (red, green, blue)
-    return name, unpack_color(color) if isinstance(color, int) else None
-
-
-def repaired(geometry: BaseGeometry) -> BaseGeometry:
-    """Untangle a hand-drawn outline that crosses itself, on which set operations would fail."""
-    if geometry.is_valid:
-        return geometry
-    if not np.isfinite(shapely.get_coordinates(geometry)).all():
-        raise ValueError("a coordinate is not a number")
-    return shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    document = _loaded(text, lambda item: _NO_FEATURE if is_childless_detection(item) else item)
+    return [each for each in parse_objects(document) if each.kind in DRAWN_KINDS]
 
 
 def write_objects(path: Path, objects: Iterable[PathObject], header: Mapping[str, Any] | None = None) -> None:
@@ -205,11 +96,6 @@ def _feature(path_object: PathObject) -> dict[str, Any]:
 def _classification(name: str, color: tuple[int, int, int] | None) -> dict[str, Any]:
     parts = class_parts(name)
     return {**({"names": parts} if len(parts) > 1 else {"name": "".join(parts)}), "color": color or DEFAULT_COLOR}
-
-
-def finite(measurements: dict[str, float]) -> dict[str, float]:
-    """QuPath uses NaN for a measurement that is missing, and JSON has no way to write it."""
-    return {name: value for name, value in measurements.items() if math.isfinite(value)}
 
 
 def _rounded(geometries: np.ndarray) -> np.ndarray:

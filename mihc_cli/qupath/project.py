@@ -12,7 +12,7 @@ import filelock
 
 from mihc_cli.errors import MALFORMED, MihcError
 from mihc_cli.files import require_size
-from mihc_cli.objects.geojson import parse_objects
+from mihc_cli.objects.features import parse_objects
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.qupath import java, qpdata
 from mihc_cli.qupath.image_source import Builder, Transform, locate, unwrap

@@ -12,7 +12,8 @@ from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.errors import MALFORMED, TOO_DEEP, MihcError
 from mihc_cli.files import require_size
-from mihc_cli.objects.geojson import GRID, finite, repaired
+from mihc_cli.objects.features import finite, repaired
+from mihc_cli.objects.geojson import GRID
 from mihc_cli.objects.path_object import Kind, PathObject, unpack_color
 from mihc_cli.qupath.java_stream import JavaObject, JavaStream
 

@@ -18,6 +18,7 @@ from mihc_cli.slides.resampling import Axis, area_average
 SIZE_TOLERANCE = 0.03  # how far from its own pixel size a model may be run, to save resampling
 OVERVIEW_SIDE = 2048
 CACHED_PIXELS = 12_000_000
+CACHED_ROWS = 5000  # a strip spans the image, and would otherwise be decoded again for every tile across it
 LARGEST_BLOCK = 500_000_000
 LONGEST_SIDE = 1_000_000
 Colour = tuple[int, ...]
@@ -49,7 +50,8 @@ class Slide:
         self.frame = frame or Frame(reader.bounds or Box(0, 0, full.width, full.height))
         self.width, self.height = self.frame.size
         self.mpp = reader.mpp
-        cached_blocks = max(1, CACHED_PIXELS // (full.block_width * full.block_height))
+        cached_pixels = min(max(CACHED_PIXELS, CACHED_ROWS * full.block_width), LARGEST_BLOCK // 2)
+        cached_blocks = max(1, cached_pixels // (full.block_width * full.block_height))
         self._block = lru_cache(cached_blocks)(partial(_opaque_block, reader))
 
     def read(self, x: int, y: int, width: int, height: int, downsample: float = 1.0) -> np.ndarray:

@@ -28,6 +28,7 @@ MAP_SUFFIXES = (".concentrations.ome.tif", ".segmentation.ome.tif")  # what `unm
 SYNTHETIC_IHC, SYNTHETIC_IF = ".synthetic-ihc.ome.tif", ".synthetic-if.ome.tif"  # and `translate`
 MADE_SUFFIXES = (*MAP_SUFFIXES, SYNTHETIC_IHC, SYNTHETIC_IF)
 SYSTEM_FILES = re.compile(r"(?i)\._.*|\.DS_Store|Thumbs\.db|desktop\.ini")
+COARSEST_FOR_CELLS = 2.5  # µm a pixel
 LONGEST_STEM = 200  # bytes, which leaves room for our suffixes in a file name of 255
 
 
@@ -72,6 +73,14 @@ class SourceImage:
         in_qupath = "Set Pixel width and Pixel height in QuPath's Image tab, or give" if self.entry else "Give"
         raise MihcError(f"{self.name} has no pixel size. {in_qupath} it in µm with --mpp.")
 
+    def require_cell_detail(self) -> None:
+        """A coarser image would be enlarged to the model's pixel size, and lose many of its cells unnoticed."""
+        if self.mpp > COARSEST_FOR_CELLS:
+            raise MihcError(
+                f"{self.name} has pixels of {self.mpp:.3g} µm, and single cells need {COARSEST_FOR_CELLS} µm or finer. "
+                "Use the full-resolution scan, or correct the pixel size."
+            )
+
     @property
     def is_made(self) -> bool:
         """Whether mihc wrote this image. Its name still shows that if the user added it to a project by hand."""
@@ -97,7 +106,7 @@ class SourceImage:
                     f"Put the image's whole name in it, as in {self.name}{label_suffix(self.disputed[0])}."
                 )
         if unnamed := count_unnamed(objects):
-            progress.note(f"{self.name}: {unnamed:,} dots have neither a class nor a name, and are left out.")
+            progress.note(f"{self.name}: dots left out for having neither a class nor a name: {unnamed:,}.")
         return objects
 
 

@@ -128,7 +128,7 @@ HIERARCHY = {
                 "classification": {"names": ["Region*"], "color": [1, 2, 3]},
                 "metadata": {"geometry": "square"},
                 "childObjects": [
-                    {"id": "7", "geometry": POINT, "properties": {"type": "cell", "children": [FEATURE]}},
+                    {"id": "7", "geometry": POINT, "properties": {"objectType": "cell", "children": [FEATURE]}},
                     {"geometry": POINT, "properties": {"object_type": "detection", "measurements": {"Area": 1}}},
                 ],
             },

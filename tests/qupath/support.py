@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 
 from mihc_cli.objects.cells import CellClass, Cells
-from mihc_cli.objects.geojson import parse_objects
+from mihc_cli.objects.features import parse_objects
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.qupath import java
 from mihc_cli.qupath.project import open_project

@@ -55,4 +55,4 @@ def test_dots_are_counted_by_class_and_unused_ones_are_named(tmp_path):
     findings = doctor([tmp_path])
     assert "Project: 2 images. Dots: CD8 3" in texts(findings, "ok")
     notes = "\n".join(texts(findings, "note"))
-    assert all(text in notes for text in ("1 dots have neither", "outside the image: 1", "b.xlsx is passed over"))
+    assert all(text in notes for text in ("nor a name: 1", "outside the image: 1", "b.xlsx is passed over"))
