@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +60,7 @@ class PlacedCells:
             self._add_skipped(data)
             self.states = list(self._states)
             self.ids = np.array(self._ids, "S36")
+            self._numbers = run_and_serial(self.ids)
             self.state_index = np.array(self._state_index, int)
             self.deleted = self._deleted(properties.written_objects if isinstance(properties, JavaObject) else [])
 
@@ -71,7 +73,7 @@ class PlacedCells:
 
     def runs(self) -> set[str]:
         """Return the runs that have been imported, by mihc or by hand."""
-        return self.received | {f"{run:08x}" for run in np.unique(run_and_serial(self.ids) >> np.uint64(32))}
+        return self.received | {f"{run:08x}" for run in np.unique(self._numbers >> np.uint64(32))}
 
     def _add_parsed(self, stored: JavaObject) -> None:
         identifier = qpdata.metadata_of(stored).get(qpdata.ID_KEY, "").encode()
@@ -102,14 +104,13 @@ class PlacedCells:
             elif data.find(TAG, start, end) >= 0:
                 self._add_parsed(self._stream.referenced(handle))
 
-    def _deleted(self, properties: list) -> np.ndarray:
+    def _deleted(self, properties: list[Any]) -> np.ndarray:
         """Read what `Ledger.groovy` records."""
         ledger = dict(zip(properties[::2], properties[1::2], strict=True)).get(LEDGER_KEY, np.array([LEDGER_VERSION]))
         if ledger[0] != LEDGER_VERSION:
             raise ValueError("a newer mihc annotated it")
         rows = ledger[1:].astype(">u8").reshape(-1, 3)
-        runs = np.array([int(run, 16) for run in self.received if len(run) == 8], np.uint64)
-        missing = np.isin(rows[:, 0] >> np.uint64(32), runs) & ~np.isin(rows[:, 0], run_and_serial(self.ids))
+        missing = of_runs(rows[:, 0], self.received) & ~np.isin(rows[:, 0], self._numbers)
         return rows[missing].view(">f4")[:, [2, 3, 5]].astype(float)
 
 
@@ -117,6 +118,11 @@ def run_and_serial(ids: np.ndarray) -> np.ndarray:
     """Return the last 16 hexadecimal digits of each id as one number, whose upper half is the run."""
     digits = np.delete(ids.view(np.uint8).reshape(-1, 36)[:, 19:], 4, axis=1)
     return np.frombuffer(bytes.fromhex(digits.tobytes().decode()), ">u8").astype(np.uint64)
+
+
+def of_runs(numbers: np.ndarray, runs: set[str]) -> np.ndarray:
+    """Say which values of `run_and_serial` belong to these runs. Drafts, whose ids are longer, are no runs of cells."""
+    return np.isin(numbers >> np.uint64(32), np.array([int(run, 16) for run in runs if len(run) == 8], np.uint64))
 
 
 def _children(parent: JavaObject) -> Iterator[JavaObject]:

@@ -1,0 +1,228 @@
+"""One image's results, made ready to count: corrected, with their origin and the ground that they cover."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from mihc_cli.analysis.cell_table import CellTable
+from mihc_cli.analysis.cohort import NOT_RECORDED
+from mihc_cli.analysis.corrected import Corrections, with_corrections
+from mihc_cli.analysis.image_figures import Segments
+from mihc_cli.analysis.markers import Markers, with_calls
+from mihc_cli.analysis.results_file import outlined_chunks, read_cell_table
+from mihc_cli.analysis.zones import CellIndex, Ground, polygonal, tissue_outline
+from mihc_cli.errors import MihcError
+from mihc_cli.objects.artefacts import read_artefacts
+from mihc_cli.objects.cells import AREA, positive
+from mihc_cli.objects.labels import Labels, is_pigment
+from mihc_cli.objects.path_object import PathObject
+from mihc_cli.qupath import qpdata, store
+from mihc_cli.qupath.placed import PlacedCells
+from mihc_cli.qupath.project import Entry
+from mihc_cli.slides.slide import Slide
+from mihc_cli.workflows.cohort import chosen_area
+from mihc_cli.workflows.report_origins import Origin, Origins
+from mihc_cli.workflows.sources import MPP_TOLERANCE, SourceImage
+
+MOST_ARTEFACT = 0.1  # share of the tissue
+Run = dict[str, Any]
+
+
+class NoResultsError(MihcError):
+    """The image has no results that can be reported."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """`found` is what the model gave, and `cells` that after corrections. `flags` are clauses about the image."""
+
+    found: CellTable
+    cells: CellTable
+    markers: Markers
+    has_calls: bool
+    origin: Origin
+    mihc_versions: list[str]
+    corrections: Corrections | None
+    annotations: list[PathObject]
+    labels: Labels
+    slide: Slide | None
+    ground: Ground
+    segments: Segments | None
+    flags: list[str]
+
+
+@dataclass(frozen=True)
+class ResultsReader:
+    """`folder` is `mihc/`, and `out` a folder that `annotate --out` wrote."""
+
+    folder: Path
+    out: Path | None
+    origins: Origins
+    within: Sequence[str]
+    pool_models: bool
+
+    def path(self, image: SourceImage, kind: store.ResultKind) -> Path:
+        if image.entry and not (self.out and kind == "cells"):
+            return store.results_path(image.entry, kind)
+        return (self.out if self.out and kind == "cells" else self.folder / kind) / f"{image.stem}.geojson"
+
+    def read(self, image: SourceImage) -> Results:
+        path = self.path(image, "cells")
+        if not path.is_file():
+            raise NoResultsError(f"{image.name} has no cells yet.")
+        entry = None if self.out else image.entry
+        runs = _live(store.stored_runs(entry) if entry else store.runs_in(path))
+        placed = _placed(entry) if entry else None
+        annotations = placed.annotations if placed else image.annotations()
+        found = read_cell_table(path)
+        if self.out and runs and list(found.measurements) == [AREA]:
+            raise MihcError(f"{path} holds stain segments, not cells.")
+        imported = placed.runs() if placed else set()
+        waiting = [run for run in runs if entry and run["id"] not in imported]
+        if placed and len(found) and not len(placed.ids) and not (runs := waiting):
+            raise NoResultsError(f"{image.name} had all of its cells deleted in QuPath. Annotate it again.")
+
+        origin = self._origin(image, runs, found)
+        markers = origin.markers(found)
+        has_calls = any(positive(stain) in found.measurements for stain in markers)
+        found = with_calls(_counted(found.led_by(origin.cell_classes)), markers)
+        cells, corrections = with_corrections(found, placed, markers) if placed else (found, None)
+        del placed  # it holds the whole data file
+
+        flags = ["its results are not yet imported into QuPath; run mihc sync"] if waiting else []
+        slide = _opened(image, flags)
+        mpp, cells = _pixel_size(image, slide, runs, cells, flags)
+        labels = Labels.of(annotations)
+        frame = _frame(image, slide, cells)
+        wanted = chosen_area(image.name, annotations, self.within) or frame
+        if self.within or labels.ignored_areas:
+            wanted = wanted.difference(shapely.union_all(labels.ignored_areas))
+            cells = cells[CellIndex(cells.xy).rows_in(wanted)] if wanted.area else cells[np.arange(0)]
+        tissue = tissue_outline(slide.overview.tissue, frame) if slide else None
+
+        def ground(path: Path, runs: list[Run]) -> Ground:
+            artefacts = shapely.union_all([each.geometry for each in read_artefacts(path)])
+            analysed = polygonal(shapely.intersection_all([frame, wanted, _covered(runs, frame)]).difference(artefacts))
+            own_tissue = (
+                tissue if tissue is None or analysed.covers(frame) else polygonal(tissue.intersection(analysed))
+            )
+            return Ground(frame, analysed, own_tissue, mpp)
+
+        flags += _artefact_flags(path, tissue)
+        segments = None
+        if (stains := self.path(image, "stains")).is_file():
+            stain_runs = _live(store.runs_in(stains))
+            if self.pool_models or _models(stain_runs) == _models(runs):
+                segments = Segments(outlined_chunks(read_cell_table(stains)), ground(stains, stain_runs))
+            else:
+                flags.append("its stain segments are from another model than its cells, and are left out")
+        versions = [run["provenance"]["mihc"] for run in runs if "mihc" in run["provenance"]]
+        return Results(
+            found,
+            _counted(cells),
+            markers,
+            has_calls,
+            origin,
+            versions,
+            corrections,
+            annotations,
+            labels,
+            slide,
+            ground(path, runs),
+            segments,
+            flags,
+        )
+
+    def _origin(self, image: SourceImage, runs: list[Run], found: CellTable) -> Origin:
+        origin, models = self.origins.of(runs[-1]["provenance"] if runs else {}, found), _models(runs)
+        if len(models) > 1 and not self.pool_models:
+            raise MihcError(
+                f"{image.name} has cells from the models {' and '.join(models)}. "
+                "Annotate the whole of it again, or give --pool-models."
+            )
+        return replace(origin, model=" + ".join(models))
+
+
+def _placed(entry: Entry) -> PlacedCells | None:
+    """QuPath's menu saves a copy of each open image for us, so that unsaved corrections count."""
+    path = Path(entry.on_screen["copy"]) if entry.on_screen else entry.data_path
+    return PlacedCells(path) if qpdata.is_saved(path) else None
+
+
+def _models(runs: list[Run]) -> list[str]:
+    return sorted({run["provenance"].get("model", NOT_RECORDED) for run in runs}) or [NOT_RECORDED]
+
+
+def _live(runs: list[Run]) -> list[Run]:
+    """Drop the runs whose area later ones have taken over."""
+    live, later = [], shapely.Polygon()
+    for run in reversed(runs):
+        if run["area"] is None:
+            return [run, *live]
+        area = shapely.from_wkb(run["area"])
+        if area.difference(later).area >= 1:
+            live.insert(0, run)
+        later = later.union(area)
+    return live
+
+
+def _covered(runs: list[Run], frame: BaseGeometry) -> BaseGeometry:
+    areas = [run["area"] for run in runs]
+    return shapely.union_all(shapely.from_wkb(areas)) if areas and all(areas) else frame
+
+
+def _counted(cells: CellTable) -> CellTable:
+    """Pigment is no cell and, as in QuPath, a class that ends in an asterisk counts for nothing."""
+    is_counted = np.array([not (each.name.endswith("*") or is_pigment(each.name)) for each in cells.classes], bool)
+    kept = [each for each, counted in zip(cells.classes, is_counted, strict=True) if counted]
+    return cells.where(is_counted[cells.class_index]).led_by(kept)
+
+
+def _artefact_flags(path: Path, tissue: BaseGeometry | None) -> list[str]:
+    artefacts = read_artefacts(path)
+    if not (artefacts and tissue):
+        return []
+    share = tissue.intersection(shapely.union_all([each.geometry for each in artefacts])).area / tissue.area
+    kinds = ", ".join(sorted({str(each.class_name).lower() for each in artefacts}))
+    return [f"{share:.0%} of its tissue was left out as artefact ({kinds})"] if share > MOST_ARTEFACT else []
+
+
+def _opened(image: SourceImage, flags: list[str]) -> Slide | None:
+    try:
+        slide = image.open()
+        if not slide.overview.tissue.pixels.any():
+            flags.append("no tissue was found on it")
+    except (MihcError, OSError) as error:
+        flags.append(f"its pixels cannot be read, so it has no tissue area, densities or overlay ({error})")
+        return None
+    return slide
+
+
+def _frame(image: SourceImage, slide: Slide | None, cells: CellTable) -> BaseGeometry:
+    size = (slide.width, slide.height) if slide else image.entry and image.entry.size
+    return shapely.box(0, 0, *(size or cells.xy.max(axis=0, initial=0) + 1))
+
+
+def _pixel_size(
+    image: SourceImage, slide: Slide | None, runs: list[Run], cells: CellTable, flags: list[str]
+) -> tuple[float, CellTable]:
+    """The size that `annotate` was given follows from the cells' areas, so --mpp need not be typed again."""
+    rows = np.flatnonzero(cells.measurement(AREA) > 0)[:30]
+    used = None
+    if runs and "mpp" in runs[-1]["provenance"]:
+        used = float(runs[-1]["provenance"]["mpp"])
+    elif len(rows):
+        squared = cells.measurements[AREA][rows].sum(dtype=float) / shapely.area(cells.outlined(rows).outlines).sum()
+        used = float(f"{math.sqrt(squared):.4g}")
+    is_stated = (image.entry and image.entry.mpp) or (slide and slide.mpp)
+    mpp = image.mpp if is_stated else image.given_mpp or used or image.mpp
+    if used and not math.isclose(used, mpp, rel_tol=MPP_TOLERANCE):
+        flags.append(f"its cells were found at {used:g} µm a pixel, and it now has {mpp:.4g}; annotate it again")
+        cells = replace(cells, measurements=cells.measurements | {AREA: cells.measurement(AREA) * (mpp / used) ** 2})
+    return mpp, cells
