@@ -89,7 +89,11 @@ def tissue_mm2(path: Path) -> float:
 @torch.inference_mode()
 def paper_speed() -> float:
     """Return mm²/s on the CPU, at the best of several sizes and repeats so that the ratio is not flattered."""
-    network, colours, speeds = PaperAutoencoder().eval(), torch.rand(PAPER_STAINS, 3), []
+    network, colours, speeds = (
+        PaperAutoencoder().eval().to(memory_format=torch.channels_last),
+        torch.rand(1, PAPER_STAINS, 3),
+        [],
+    )
     for side in (128, 128, 128, 128, 256, 256):
         images, start = torch.rand(1, 3, side, side), time.perf_counter()
         network(images, colours)

@@ -1,5 +1,7 @@
 """The `mihc` command. Command modules import their workflow when called, which keeps `--help` quick."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -8,10 +10,14 @@ import typer
 from mihc_cli.cli.annotate import annotate
 from mihc_cli.cli.demo import demo
 from mihc_cli.cli.doctor import doctor
+from mihc_cli.cli.evaluate import evaluate
 from mihc_cli.cli.install_scripts import install_scripts
+from mihc_cli.cli.panel import panel
+from mihc_cli.cli.report import report
 from mihc_cli.cli.sync import sync
 from mihc_cli.cli.terminal import errors
 from mihc_cli.cli.train import train
+from mihc_cli.cli.translate import translate
 from mihc_cli.cli.unmix import unmix
 from mihc_cli.errors import MihcError
 
@@ -26,13 +32,20 @@ def describe() -> None:
 app.command()(demo)
 app.command()(train)
 app.command()(annotate)
+app.command()(evaluate)
 app.command()(unmix)
+app.command()(report)
+app.add_typer(panel, name="panel")
+app.add_typer(translate, name="translate")
 app.command()(sync)
 app.command()(install_scripts)
 app.command()(doctor)
 
 
 def main() -> None:
+    # Importing torch makes a million objects and little garbage; walking them takes a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # QuPath's Cancel, and Slurm's, clean up as Ctrl-C does
     try:
         app()

@@ -39,6 +39,13 @@ class TerminalProgress(Progress):
         console.print(text)
 
 
+class AsideProgress(Progress):
+    """Leaves the standard output to JSON."""
+
+    def note(self, text: str) -> None:
+        errors.print(text)
+
+
 def _percent_lines(description: str, total: float) -> Callable[[float], None]:
     """Logs and QuPath's menu cannot redraw a bar, so they get a line for each tenth."""
     done = 0.0
@@ -52,9 +59,15 @@ def _percent_lines(description: str, total: float) -> Callable[[float], None]:
     return advance
 
 
+def figures_table(*headings: str, first: str = "Class") -> Table:
+    table = Table(first, box=None)
+    for heading in headings:
+        table.add_column(heading, justify="right")
+    return table
+
+
 def print_counts(counts: Mapping[str, int], heading: str = "Cells") -> None:
-    table = Table("Class", box=None)
-    table.add_column(heading, justify="right")
+    table = figures_table(heading)
     for name, count in counts.items():
         table.add_row(name, f"{count:,}")
     console.print(table)

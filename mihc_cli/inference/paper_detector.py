@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 import shapely
@@ -11,7 +12,7 @@ from skimage.segmentation import find_boundaries
 from torch import Tensor
 
 from mihc_cli.inference.splitter import cell_centres, cell_means, split_cells
-from mihc_cli.inference.stain_masks import above, anchored_union, flattened, strongest, tidied
+from mihc_cli.inference.stain_masks import NONE, above, anchored_union, flattened, strongest, tidied
 from mihc_cli.inference.unmixer import Core, Unmixer
 from mihc_cli.methods import Method
 from mihc_cli.networks.device import best_device
@@ -29,15 +30,21 @@ class PaperMaps:
 
     members: list[np.ndarray]
 
-    def masks(self, info: PaperInfo) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return each marker's segments, and each pixel's strongest stain."""
+    def winners(self, info: PaperInfo) -> np.ndarray:
+        """Return the row of each pixel's strongest stain, or NONE."""
         amounts = self.members[0]
-        limits = zip(amounts, info.hysteresis, strict=True)
-        winner = strongest(amounts, [above(a, *pair) for a, pair in limits] if info.method.uses_hysteresis else None)
-        masks = [tidied(winner == row) for row in range(len(info.classes))]
-        for other in map(strongest, self.members[1:]):
-            masks = [anchored_union(mask, tidied(other == row)) for row, mask in enumerate(masks)]
-        return masks, winner
+        if info.method.uses_hysteresis:
+            return strongest(amounts, [above(a, *pair) for a, pair in zip(amounts, info.hysteresis, strict=True)])
+        dye, weights = amounts[:-1].argmax(axis=0), np.append(info.background_weights, 1)
+        return np.where(amounts[:-1].max(axis=0) > weights[dye] * amounts[-1], dye, NONE)
+
+    @cached_property
+    def _other_winners(self) -> list[np.ndarray]:
+        return [other.argmax(axis=0) for other in self.members[1:]]
+
+    def mask(self, winners: np.ndarray, row: int) -> np.ndarray:
+        """Return one stain's segments."""
+        return reduce(anchored_union, (tidied(each == row) for each in (winners, *self._other_winners)))
 
 
 class PaperDetector(Unmixer):
@@ -70,12 +77,18 @@ class PaperDetector(Unmixer):
         return torch.from_numpy(maps.members[0][:-1])
 
     def segmentation(self, maps: PaperMaps) -> Tensor:
-        return torch.from_numpy(flattened(*maps.masks(self.model.info)))
+        winners = maps.winners(self.model.info)
+        return torch.from_numpy(flattened([maps.mask(winners, row) for row in range(len(self.model.classes))], winners))
+
+    def segment_layers(self, maps: PaperMaps) -> list[np.ndarray]:
+        winners = maps.winners(self.model.info)
+        return [maps.mask(winners, row) * np.uint8(row + 1) for row in range(len(self.model.classes))]
 
     def cells(self, maps: PaperMaps, core: Core, mpp: float) -> Cells:
         info, parts = self.model.info, []
-        for row, mask in enumerate(maps.masks(info)[0]):
-            cell_map = split_cells(mask, info.panel.stains[row].cell_diameter_um / mpp, info.smoothing[row])
+        winners = maps.winners(info)
+        for row, stain in enumerate(info.panel.stains):
+            cell_map = split_cells(maps.mask(winners, row), stain.cell_diameter_um / mpp, info.smoothing[row])
             centres, is_cell = cell_centres(cell_map), cell_map > 0
             means = cell_means(cell_map[is_cell], maps.members[0][:-1, is_cell]).astype(np.float32)
             outlines = _hulls(cell_map)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mihc_cli.inference.tile_worker import window_around
 from mihc_cli.inference.unmixer import Core, Maps, Unmixer
 from mihc_cli.objects.cells import Cells
 from mihc_cli.slides.artefacts import unspoiled
@@ -24,15 +23,17 @@ class Spot:
     mpp: float
 
     @staticmethod
-    def near(detector: Unmixer, slide: Slide, mpp: float, bounds: tuple[float, ...]) -> "Spot":
+    def near(
+        detector: Unmixer, slide: Slide, mpp: float, bounds: tuple[float, ...], halo: int = Unmixer.halo
+    ) -> "Spot":
         """Run the model in, and a few pixels round, `bounds` (x0, y0, x1, y1) in slide pixels."""
         downsample = slide.snapped(detector.model.mpp / mpp)
         # On the same grid as a whole-slide run, so that both find the same cells.
         steps = np.array(bounds) / downsample // detector.stride + (0, 0, 1, 1)
         core = Box(*(steps.astype(int) * detector.stride).tolist())
-        window = window_around(core)
+        window = core.grown(halo)
         tile = slide.read(window.x0, window.y0, window.width, window.height, downsample)
-        maps, halo = detector.maps(tile[None], slide.white)[0], detector.halo
+        maps = detector.maps(tile[None], slide.white)[0]
         inner = (halo, halo, halo + core.width, halo + core.height)
         return Spot(
             detector, maps, inner, (window.x0 * downsample, window.y0 * downsample), downsample, mpp * downsample

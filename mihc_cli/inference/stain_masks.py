@@ -22,10 +22,8 @@ def above(amounts: np.ndarray, low: float, high: float) -> np.ndarray:
     return _touching(amounts > low, amounts > high)
 
 
-def strongest(amounts: np.ndarray, allowed: Sequence[np.ndarray] | None = None) -> np.ndarray:
+def strongest(amounts: np.ndarray, allowed: Sequence[np.ndarray]) -> np.ndarray:
     """Return the row of each pixel's strongest stain, among those `allowed` there, or NONE."""
-    if allowed is None:
-        return amounts.argmax(axis=0)
     return np.where(np.any(allowed, axis=0), np.where(allowed, amounts, -np.inf).argmax(axis=0), NONE)
 
 

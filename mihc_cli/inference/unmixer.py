@@ -45,10 +45,15 @@ class Unmixer(ABC):
         """Return the tile's `spoiled_blocks`, or none at all if the method does not look for them."""
         return np.zeros((0, 0), np.uint8)
 
+    def segment_layers(self, maps: Maps) -> list[np.ndarray]:
+        """Return maps like `segmentation`: several, for a method whose stains' segments can overlap."""
+        return [self.segmentation(maps).cpu().numpy()]
+
     def segments(self, maps: Maps, core: Core, mpp: float) -> Cells:
         """Return the connected areas of each stain, cut at the edge of `core`, in the tile's pixels."""
         x0, y0, x1, y1 = core
-        outlines, stain_index = trace_segments(self.segmentation(maps)[y0:y1, x0:x1].cpu().numpy())
+        traced = [trace_segments(layer[y0:y1, x0:x1]) for layer in self.segment_layers(maps)]
+        outlines, stain_index = map(np.concatenate, zip(*traced, strict=True))
         classes = tuple(CellClass(stain.name, stain.rgb) for stain in self.model.panel.stains)
         segments = Cells(classes, outlines, stain_index, {}).moved(1, (x0, y0))
         return replace(segments, measurements={AREA: (shapely.area(outlines) * mpp**2).astype(np.float32)})

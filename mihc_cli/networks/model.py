@@ -18,6 +18,7 @@ from mihc_cli.objects.cells import CellClass
 from mihc_cli.stains.panel import Panel, Rgb, Settings
 
 DEFAULT_THRESHOLD = 0.33
+Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class ModelClass(Settings):
@@ -49,19 +50,22 @@ class ModelInfo(SharedInfo):
 class PaperInfo(SharedInfo):
     """There is one class a stain, in the panel's order.
 
-    `hysteresis` is the low and high threshold of each dye and then the background. `smoothing` is, for each stain, the
-    blur that turns its segments into one hill a cell, in cell diameters.
+    `hysteresis` is the low and high threshold of each dye and then the background. Where it is not used, a stain
+    wins a pixel by beating the other dyes, and the background times its `background_weights`; 1 is a plain argmax.
+    `smoothing` is, for each stain, the blur that turns its segments into one hill a cell, in cell diameters.
     """
 
     method: Method
     hysteresis: tuple[tuple[float, float], ...]
-    smoothing: tuple[Annotated[float, Field(gt=0, le=1)], ...]
+    background_weights: tuple[Share, ...]
+    smoothing: tuple[Share, ...]
     configuration: Configuration = "A"
     conditioned: bool = True
 
     @model_validator(mode="after")
     def _one_setting_a_stain(self) -> "PaperInfo":
-        if not len(self.panel.stains) == len(self.classes) == len(self.smoothing) == len(self.hysteresis) - 2:
+        per_stain = (self.classes, self.hysteresis[2:], self.background_weights, self.smoothing)
+        if set(map(len, per_stain)) != {len(self.panel.stains)}:
             raise ValueError("its settings do not match its panel")
         return self
 

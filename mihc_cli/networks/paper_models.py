@@ -29,6 +29,7 @@ def untrained(method: Method, panel: Panel, classes: Sequence[ModelClass] = (), 
         classes=tuple(next(c for c in (*classes, *own) if c.stain == stain.name) for stain in panel.stains),
         method=method,
         hysteresis=(*(PUBLISHED.get(stain.rgb, USUAL) for stain in panel.stains), COUNTERSTAIN, BACKGROUND),
+        background_weights=(1,) * len(panel.stains),
         smoothing=(SMOOTHING,) * len(panel.stains),
         **network,  # type: ignore[arg-type]
     )

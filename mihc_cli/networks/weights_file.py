@@ -14,12 +14,16 @@ from mihc_cli.errors import MihcError
 from mihc_cli.files import replacing
 from mihc_cli.stains.panel import first_problem
 
-HEADER_KEY = "mihc"
+HEADER_KEY, CHECKSUM_KEY = "mihc", "mihc.sha256"
 Loaded = TypeVar("Loaded")
 
 
 def _encoded(network: nn.Module, header: dict[str, str] | None = None) -> bytes:
     return safetensors.torch.save({name: w.cpu().contiguous() for name, w in network.state_dict().items()}, header)
+
+
+def _checksum(network: nn.Module) -> str:
+    return hashlib.sha256(_encoded(network)).hexdigest()
 
 
 def fingerprint_of(info: BaseModel, network: nn.Module) -> str:
@@ -30,8 +34,9 @@ def fingerprint_of(info: BaseModel, network: nn.Module) -> str:
 
 
 def write_weights(path: Path, info: BaseModel, network: nn.Module) -> None:
+    header = {HEADER_KEY: info.model_dump_json(), CHECKSUM_KEY: _checksum(network)}
     with replacing(path) as temporary:
-        temporary.write_bytes(_encoded(network, {HEADER_KEY: info.model_dump_json()}))
+        temporary.write_bytes(_encoded(network, header))
 
 
 def read_weights(path: Path, build: Callable[[str], tuple[Loaded, nn.Module]]) -> Loaded:
@@ -40,11 +45,16 @@ def read_weights(path: Path, build: Callable[[str], tuple[Loaded, nn.Module]]) -
         raise MihcError(f"There is no model file at {path}")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            model, network = build((file.metadata() or {})[HEADER_KEY])
+            header = file.metadata() or {}
+        model, network = build(header[HEADER_KEY])
         network.eval().load_state_dict(safetensors.torch.load_file(path))
     except ValidationError as error:
         problem = first_problem(error)
         raise MihcError(f"The model {path} is of another kind, damaged or from a newer mihc: {problem}") from error
     except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
         raise MihcError(f"{path} is not a mihc model, or is cut short") from error
+    # A copy that stopped early can have the right length.
+    is_finite = all(weights.isfinite().all() for weights in network.state_dict().values())
+    if not is_finite or header.get(CHECKSUM_KEY) not in (None, _checksum(network)):
+        raise MihcError(f"The model {path} is damaged. Copy it again.")
     return model

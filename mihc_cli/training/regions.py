@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.analysis.scores import within
-from mihc_cli.networks.model import ModelInfo
+from mihc_cli.networks.model import SharedInfo
 from mihc_cli.objects.labels import class_key
 from mihc_cli.stains.optics import hue_angle, optical_density
 from mihc_cli.stains.picking import is_marker
@@ -37,7 +37,7 @@ class Region:
         return self.area.area * (self.image.mpp / 1000) ** 2
 
 
-def read_regions(images: Sequence[TrainingImage], info: ModelInfo) -> list[Region]:
+def read_regions(images: Sequence[TrainingImage], info: SharedInfo) -> list[Region]:
     keys = {class_key(name) for image in images for name in image.labels.dots}
     dotted_stains = {entry.stain for entry in info.classes if class_key(entry.name) in keys}
     regions = []
@@ -52,7 +52,7 @@ def read_regions(images: Sequence[TrainingImage], info: ModelInfo) -> list[Regio
 
 
 def _looks_complete(
-    image: TrainingImage, area: BaseGeometry, dots: int, info: ModelInfo, dotted_stains: set[str | None]
+    image: TrainingImage, area: BaseGeometry, dots: int, info: SharedInfo, dotted_stains: set[str | None]
 ) -> bool:
     # Stain cannot show whether a class with none was dotted, so that goes by the number of dots.
     if None in dotted_stains and dots < LEAST_NUCLEI_PER_MM2 * area.area * (image.mpp / 1000) ** 2:

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from mihc_cli.errors import MihcError
+from mihc_cli.files import replacing
 from mihc_cli.networks.model import AnyModel, Model, load_model, save_model
 from mihc_cli.shipped import shipped_folder
 from mihc_cli.stains.panel import Panel
@@ -60,6 +61,8 @@ def make_current(folder: Path, model: AnyModel) -> Path:
         history.mkdir(exist_ok=True)
         shutil.copy2(current, history / f"{number:04}-copied-in.safetensors")
         number += 1
-    save_model(model, history / f"{number:04}-{model.fingerprint}.safetensors")
-    save_model(model, current)
+    kept = history / f"{number:04}-{model.fingerprint}.safetensors"
+    save_model(model, kept)
+    with replacing(current) as temporary:
+        shutil.copyfile(kept, temporary)
     return current

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from mihc_cli.errors import MihcError
+from mihc_cli.inference.paper_detector import PaperDetector
 from mihc_cli.methods import Method
-from mihc_cli.networks.model import PaperModel, load_any_model, save_model
+from mihc_cli.networks.model import Model, PaperModel, load_any_model, save_model
 from mihc_cli.networks.paper_models import untrained
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.training.calibration import calibrated
+from mihc_cli.training.fit import DEFAULT_STEPS, Recipe
 from mihc_cli.training.paper_fit import PaperRecipe, fit_network
 from mihc_cli.workflows.method_models import method_folder
 from mihc_cli.workflows.models import check_panel, make_current
 from mihc_cli.workflows.provenance import with_provenance
 from mihc_cli.workflows.sources import Sources
-from mihc_cli.workflows.train import TrainResult
+from mihc_cli.workflows.train import TrainResult, train
 from mihc_cli.workflows.training_set import HOW_TO_START, open_training_set
 
 
@@ -49,9 +52,18 @@ def train_method(
         model.network.load_state_dict(earlier.network.state_dict())
     for name in method.networks:
         fit_network(model, name, data.info.classes, data.images, data.regions, recipe, data.scratch, progress)
-    model = calibrated(PaperModel(model.info, model.network.cpu()), data.regions, progress)
+    model = calibrated(PaperDetector(PaperModel(model.info, model.network.cpu())), data.regions, progress)
     model = with_provenance(model, earlier, {"steps": recipe.steps, "seed": recipe.seed, **vars(variant), **data.facts})
     if out:
         save_model(model, out)
     path = out or make_current(method_folder(data.folder, method), model)
     return TrainResult(model, path, data.dots, {}, {}, data.panel_path)
+
+
+def train_any(
+    method: Method, sources: Sequence[Path] | Sources, steps: int | None, seed: int, **options: Any
+) -> TrainResult[Model] | TrainResult[PaperModel]:
+    """Call `train` or `train_method`, with the options that they share."""
+    if method == Method.DEFAULT:
+        return train(sources, recipe=Recipe(steps or DEFAULT_STEPS, seed), **options)
+    return train_method(method, sources, recipe=PaperRecipe(steps, seed), **options)

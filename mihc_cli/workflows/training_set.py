@@ -92,6 +92,8 @@ def training_images(found: Sources, labels: bool, progress: Progress) -> Iterato
                 raise
             progress.note(f"Skipped: {error}")
             continue
+        if read.dots:
+            source.require_cell_detail()
         frame = shapely.box(0, 0, slide.width, slide.height)
         dots = {name: on_slide for name, xy in read.dots.items() if len(on_slide := within(frame, xy))}
         if outside := len(read.all_dots()) - sum(map(len, dots.values())):

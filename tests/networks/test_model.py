@@ -48,6 +48,14 @@ def test_a_bad_model_file_is_refused(tmp_path, damage, cause):
         load_model(tmp_path / "bad")
 
 
+@pytest.mark.parametrize("filler", [b"\0", b"\xff"])
+def test_a_copy_that_stopped_early_at_full_length_is_refused(tmp_path, filler):
+    save_model(load_model(shipped_models()["pdac7"]), path := tmp_path / "copy.safetensors")
+    path.write_bytes(path.read_bytes()[:-1000] + filler * 1000)
+    with pytest.raises(MihcError, match="damaged"):
+        load_model(path)
+
+
 def test_folding_normalisation_changes_no_output():
     network = load_model(shipped_models()["pdac7"]).network
     density = torch.rand(1, 3, 32, 40, generator=torch.Generator().manual_seed(0))
