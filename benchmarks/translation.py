@@ -50,7 +50,7 @@ SIZE, IHC_FIELDS, IF_FIELDS, TEST_FIELDS = 256, range(12), range(12, 24), range(
 CLEAR, ABSENT = 0.25, 0.05  # true signal
 PAIRS_MPP = 0.25
 CELL_STEPS = 200
-NO_LEAD_IN = "stain-isolation, with no lead-in"
+MARKER_ONLY = "stain-isolation, of the marker only"
 Figures = dict[str, float]
 
 
@@ -120,7 +120,7 @@ def trained(ihc: Iterable[Path], fluorescence: Iterable[Path], marker: str, fold
 def false_dapi(guidance: str, seed: int, folder: Path) -> Figures:
     """Membrane is where the marker is clear and no nucleus is near. DAPI there is a share of that in real nuclei."""
     pairs = write_lab(folder, "membrane", seed)
-    presets = {"compact": replace(PRESETS["compact"], lead_in=0)} if guidance == NO_LEAD_IN else {}
+    presets = {"compact": replace(PRESETS["compact"], guides_nuclei=False)} if guidance == MARKER_ONLY else {}
     with mock.patch.dict(PRESETS, presets):
         recipe = Recipe(guidance=guidance.partition(",")[0], seed=seed)
         model, seconds = trained([folder / "ihc"], [folder / "if"], CHANNELS[1], folder, recipe)
@@ -142,7 +142,7 @@ def false_dapi(guidance: str, seed: int, folder: Path) -> Figures:
 def membranes(work: Path) -> dict[str, bool]:
     rows = {
         guidance: [kept(work / f"membranes {guidance} {seed}", partial(false_dapi, guidance, seed)) for seed in SEEDS]
-        for guidance in (*get_args(Guidance), NO_LEAD_IN)
+        for guidance in (*get_args(Guidance), MARKER_ONLY)
     }
     means = print_table("Guidance", rows)
     ratio = means["stain-isolation"]["False DAPI"] / means["none"]["False DAPI"]

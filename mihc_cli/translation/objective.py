@@ -5,9 +5,11 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from mihc_cli.training.loop import Batch
-from mihc_cli.translation.domains import MARKER, NUCLEAR
+from mihc_cli.translation.domains import MARKER, NUCLEAR, opacity
 from mihc_cli.translation.networks import CycleGan
 from mihc_cli.translation.recipe import PRESETS, Recipe
+
+LEAD_IN = 0.25  # of the steps
 
 
 def losses(gan: CycleGan, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
@@ -29,10 +31,13 @@ def losses(gan: CycleGan, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
     if recipe.guidance in ("virtual-ihc", "both"):
         terms["virtual-ihc"] = weights.guidance * l1_loss(made_ihc, batch["pseudo_ihc"])
     if recipe.guidance in ("stain-isolation", "both"):
-        errors = weights.guidance * (made_if - batch["pseudo_if"]).abs().mean(dim=(0, 2, 3))
-        terms["stain-isolation"] = errors[MARKER]
-        if weights.lead_in:
-            terms["lead-in"] = errors[NUCLEAR] * (1 - batch["done"] / weights.lead_in).clamp(min=0)
+        errors = weights.guidance * (made_if - batch["pseudo_if"]).abs()
+        terms["stain-isolation"] = errors[:, MARKER].mean()
+        if weights.guides_nuclei:
+            # At first everywhere, as the cycle loss would hold on to a wrong first guess for longer than a short run
+            # lasts. Then only under dark DAB, where the image says nothing and the critic has few examples.
+            trust = torch.maximum(1 - batch["done"] / LEAD_IN, opacity(batch["pseudo_if"][:, MARKER]) ** 2)
+            terms["nuclei"] = (trust * errors[:, NUCLEAR]).mean()
     return terms
 
 

@@ -25,14 +25,12 @@ class Preset:
     identity: float = 2
     embedding: float = 10
     guidance: float = 10
-    # The share of the steps over which stain isolation also guides the nuclear channel, by hematoxylin, ever less.
-    # Cycle consistency holds on to a wrong first guess at that channel for longer than a short run lasts.
-    lead_in: float = 0
+    guides_nuclei: bool = False  # the paper's stain isolation guides only the marker
 
 
 PRESETS: dict[PresetName, Preset] = {
     "compact": Preset(
-        steps=1000,
+        steps=800,
         patches=400,
         patch=96,
         batch=6,
@@ -40,7 +38,7 @@ PRESETS: dict[PresetName, Preset] = {
         generator_rate=5e-3,
         critic_rate=4e-3,
         embedding=1,
-        lead_in=0.25,
+        guides_nuclei=True,
     ),
     "paper": Preset(steps=100_000, patches=2000, patch=288, batch=1, crop=256, generator_rate=1e-4, critic_rate=5e-4),
 }

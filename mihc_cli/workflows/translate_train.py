@@ -60,14 +60,14 @@ def train_translation(
     ihc_patches = _patches([image for image, _ in whites], "IHC", recipe, rng, progress)
     scaled = [FluorescenceImage.of(image, nuclear, marker, ratio) for image, _ in ratios]
     if_patches = _patches(scaled, "fluorescence", recipe, rng, progress)
-    pixels = ihc_patches.reshape(-1, 3)
+    references = (rng.choice(each.reshape(-1, 3), REFERENCE_PIXELS) for each in (ihc_patches, if_patches))
     info = TranslationInfo(
         preset=recipe.preset,
         nuclear=nuclear,
         marker=marker,
         marker_ratio=ratio,
         white=np.median([white for _, white in whites], axis=0).round().astype(int).tolist(),
-        scale=StainScale.of(pixels[rng.integers(len(pixels), size=REFERENCE_PIXELS)] / np.float32(255)),
+        scale=StainScale.of(*(pixels / np.float32(255) for pixels in references)),
     )
     samples = out.with_name(f"{out.stem}-samples")
     progress.note(f"Learning from {len(whites)} IHC and {len(ratios)} fluorescence images. Watch it in {samples}")

@@ -33,8 +33,8 @@ def test_colours_survive_the_networks_view(rgb):
     [
         ("none", set()),
         ("virtual-ihc", {"virtual-ihc"}),
-        ("stain-isolation", {"stain-isolation", "lead-in"}),
-        ("both", {"virtual-ihc", "stain-isolation", "lead-in"}),
+        ("stain-isolation", {"stain-isolation", "nuclei"}),
+        ("both", {"virtual-ihc", "stain-isolation", "nuclei"}),
     ],
 )
 def test_the_four_configurations(guidance, added):
@@ -54,7 +54,7 @@ def test_each_loss_trains_only_its_own_side():
 def test_the_papers_recipe(tmp_path):
     recipe, paper = Recipe("paper", "both"), PRESETS["paper"]
     assert (recipe.total_steps, paper.crop, paper.batch) == (100_000, 256, 1)
-    assert (paper.cycle, paper.identity, paper.embedding, paper.guidance, paper.lead_in) == (10, 2, 10, 10, 0)
+    assert (paper.cycle, paper.identity, paper.embedding, paper.guidance, paper.guides_nuclei) == (10, 2, 10, 10, False)
     gan = CycleGan("paper")
     trainer = trainer_for(gan, recipe, tmp_path / "none")
     assert [rate * trainer.schedule(0.9) for rate in trainer.rates] == [1e-4, 5e-4]

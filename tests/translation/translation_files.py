@@ -9,7 +9,7 @@ from mihc_cli.translation.domains import StainScale
 from mihc_cli.translation.model import TranslationInfo, TranslationModel
 from mihc_cli.translation.networks import Generators
 
-SCALE = StainScale(hematoxylin=Range(0, 1), dab=Range(0, 1.5))
+SCALE = StainScale(hematoxylin=Range(0, 1), dab=Range(0, 1.5), hidden_nuclei=0)
 
 
 def spots(width=96, height=64, seed=0):
