@@ -49,7 +49,8 @@ class RegionScore:
 
 def _confusion(missed: Mapping[str, np.ndarray], spare: Mapping[str, np.ndarray], radius: float) -> Confusion:
     dot_names, cell_names = ([name for name, xy in each.items() for _ in xy] for each in (missed, spare))
-    pairs = dict(zip(*match(*(np.concatenate(list(each.values())) for each in (missed, spare)), radius), strict=True))  # type: ignore[call-arg]
+    dots, cells = (np.concatenate(list(each.values())) for each in (missed, spare))
+    pairs = dict(zip(*match(dots, cells, radius), strict=True))
     return Counter((name, cell_names[pairs[row]] if row in pairs else None) for row, name in enumerate(dot_names))
 
 

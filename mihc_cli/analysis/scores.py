@@ -53,7 +53,7 @@ def match(found: np.ndarray, wanted: np.ndarray, radius: float) -> tuple[np.ndar
     alone = np.arange(len(found))
     costs = np.append(near["v"] + 1, np.full(len(found), 1e6 * radius))
     places = np.append(near["i"], alone), np.append(near["j"], len(wanted) + alone)
-    graph = sparse.csr_array((costs, np.int32(places)), shape=(len(found), len(wanted) + len(found)))
+    graph = sparse.csr_array((costs, np.array(places, np.int32)), shape=(len(found), len(wanted) + len(found)))
     rows, columns = sparse.csgraph.min_weight_full_bipartite_matching(graph)
     return rows[columns < len(wanted)], columns[columns < len(wanted)]
 

@@ -97,7 +97,7 @@ class PaperDetector(Unmixer):
                 **{f"{dye.name}: Mean": means[:, n] for n, dye in enumerate(info.panel.dyes)},
             }
             cells = Cells(self.model.classes, outlines, np.full(len(outlines), row), measurements)
-            parts.append(cells[((centres >= core[:2]) & (centres < core[2:])).all(axis=1)])
+            parts.append(cells[np.flatnonzero(((centres >= core[:2]) & (centres < core[2:])).all(axis=1))])
         return Cells.joined(parts)
 
 

@@ -15,7 +15,7 @@ def split_cells(mask: np.ndarray, diameter: float, smoothing: float) -> np.ndarr
     cover = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), sigma)
     # The blur joins granules and closes rings; the depth still has hills where cells fill a sheet.
     depth = cv2.distanceTransform((cover > LEAST_COVER).view(np.uint8), cv2.DIST_L2, 5).clip(max=4 * diameter)
-    hills = cover + cv2.GaussianBlur(depth, (0, 0), sigma / 2) / diameter
+    hills: np.ndarray = cover + cv2.GaussianBlur(depth, (0, 0), sigma / 2) / diameter
     spacing = max(1, round(SPACING * diameter))
     footprint = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * (spacing // 2) + 1,) * 2)
     is_top = (hills == cv2.dilate(hills, footprint)) & (cover > 1.5 * LEAST_COVER)

@@ -13,8 +13,9 @@ def _touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Return the connected parts of the mask that hold a seed."""
     count, parts = cv2.connectedComponents(mask.view(np.uint8))
     is_kept = np.zeros(count, bool)
-    is_kept[parts[seeds & mask]] = True
-    return is_kept[parts]
+    numbers = np.asarray(parts, np.int32)
+    is_kept[numbers[seeds & mask]] = True
+    return is_kept[numbers]
 
 
 def above(amounts: np.ndarray, low: float, high: float) -> np.ndarray:

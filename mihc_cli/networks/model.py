@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Discriminator, Field, Tag, TypeAdapter, model_validator
 from torch import nn
@@ -71,13 +71,13 @@ class PaperInfo(SharedInfo):
 
     def new_network(self) -> nn.ModuleDict:
         """Return the method's networks by name, if it has any."""
-        stains = len(self.hysteresis)
-        return nn.ModuleDict(
-            (name, PaperUNet(stains))
-            if name == Method.UNET
-            else (name, PaperAutoencoder(self.configuration, 0 if self.conditioned else stains))
-            for name in map(str, self.method.networks)
-        )
+        stains, networks = len(self.hysteresis), nn.ModuleDict()
+        for name in self.method.networks:
+            if name == Method.UNET:
+                networks[name.value] = PaperUNet(stains)
+            else:
+                networks[name.value] = PaperAutoencoder(self.configuration, 0 if self.conditioned else stains)
+        return networks
 
 
 Info = TypeVar("Info", ModelInfo, PaperInfo)
@@ -104,6 +104,9 @@ class _Model(Generic[Info, Network]):
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(self.info, self.network)
+
+    def with_info(self, **changes: object) -> Self:
+        return type(self)(self.info.model_copy(update=changes), self.network)
 
 
 class Model(_Model[ModelInfo, CellNet]):

@@ -37,5 +37,5 @@ def untrained(method: Method, panel: Panel, classes: Sequence[ModelClass] = (), 
 
 
 def ensemble(method: Method, anchor: PaperModel, unet: PaperModel) -> PaperModel:
-    networks = nn.ModuleDict({**anchor.network, **unet.network})  # type: ignore[dict-item]
+    networks = nn.ModuleDict({**anchor.network, **unet.network})
     return PaperModel(anchor.info.model_copy(update={"method": method}), networks)

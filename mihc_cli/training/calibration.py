@@ -1,7 +1,6 @@
 """Fitting a paper method's thresholds and cell splitter to fully dotted regions, one stain at a time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
@@ -55,4 +54,4 @@ def calibrated(detector: PaperDetector, regions: Sequence[Region], progress: Pro
                     )
                     info = max((info.model_copy(update={setting: each}) for each in values), key=partial(f1, row=row))
             advance(1)
-    return replace(detector.model, info=info)
+    return PaperModel(info, detector.model.network)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TypeVar
@@ -27,7 +26,7 @@ def with_provenance(model: Made, start: AnyModel | None, facts: dict[str, object
         "started_from": start and start.fingerprint,
         **facts,
     }
-    return replace(model, info=model.info.model_copy(update={"provenance": provenance}))
+    return model.with_info(provenance=provenance)
 
 
 def dot_marks(dots: np.ndarray) -> set[str]:
