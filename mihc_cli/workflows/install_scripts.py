@@ -20,6 +20,7 @@ COMMANDS = {
     "mihc_annotate_image.groovy": "annotateImage",
     "mihc_annotate_project.groovy": "annotateProject",
     "mihc_import_results.groovy": "importResults",
+    "mihc_report.groovy": "report",
 }
 
 

@@ -16,11 +16,11 @@ import java.nio.file.Path
 class Bridge {
     private static final int SCREEN_VERSION = 1
     private static final String SELECTION_CLASS = 'mihc selection'
-    private static final List<String> PROJECT_COMMANDS = ['train', 'prefill', 'annotateProject', 'importResults']
+    private static final List<String> PROJECT_COMMANDS = ['train', 'prefill', 'annotateProject', 'importResults', 'report']
 
     String executable
     Host host
-    /** Passed on to `mihc train` and `mihc annotate`. */
+    /** Passed on to `mihc train`, `mihc annotate` and `mihc report`. */
     List<String> options = []
 
     /** The entry point of the installed scripts. Under Run for project, a project-wide command runs once. */
@@ -52,6 +52,9 @@ class Bridge {
 
     void importResults() { launch(['sync']) }
 
+    /** The page opens in the browser, unless the script was given arguments. */
+    void report() { launch(['report'] + (options ?: ['--open'])) }
+
     void markReviewed() {
         int count = host.onUiThread { Drafts.markReviewed(openImage().hierarchy) }
         host.log.call("Marked $count drafted region${count == 1 ? '' : 's'} as reviewed.")
@@ -82,7 +85,7 @@ class Bridge {
         Path folder = Files.createTempDirectory('mihc')
         try {
             Path importList = Files.createFile(folder.resolve('import.txt'))
-            JsonObject screen = host.onUiThread { describeScreen(importList, only, extraAnnotations) }
+            JsonObject screen = host.onUiThread { describeScreen(importList, only, extraAnnotations, arguments[0] == 'report') }
             String error = execute(command, Files.writeString(folder.resolve('screen.json'), screen.toString()))
             // One bad slide makes the command fail, and the others' results are still good.
             importAll(Files.readAllLines(importList).collect { Path.of(it) }, error ? [error] : [])
@@ -91,15 +94,19 @@ class Bridge {
         }
     }
 
-    private JsonObject describeScreen(Path importList, ImageData only, List extraAnnotations) {
+    private JsonObject describeScreen(Path importList, ImageData only, List extraAnnotations, boolean withCopies) {
         def images = openImages().collectEntries { ImageData image ->
             def objects = image.hierarchy.getFlattenedObjectList(null) + (image.is(only) ? extraAnnotations : [])
+            Path copy = importList.resolveSibling(entryId(image) + '.qpdata')
+            if (withCopies)
+                DataFile.write(image, copy)
             [entryId(image), [
                     imageType    : image.imageType.name(),
                     serverBuilder: GsonTools.instance.toJsonTree(image.server.builder, ServerBuilder),
                     annotations  : Annotations.toJson(objects),
                     rootMetadata : new HashMap(image.hierarchy.rootObject.metadata),
                     tags         : CellId.tagsOf(objects),
+                    copy         : withCopies ? copy.toString() : null,
             ]]
         }
         return GsonTools.instance.toJsonTree(

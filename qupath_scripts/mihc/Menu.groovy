@@ -29,6 +29,7 @@ class Menu extends Host {
             'Annotate image'    : 'annotateImage',
             'Annotate project'  : 'annotateProject',
             'Import results'    : 'importResults',
+            'Report'            : 'report',
     ]
 
     QuPathGUI gui
@@ -39,7 +40,7 @@ class Menu extends Host {
         COMMANDS.each { String title, String command ->
             gui.installCommand('Extensions>mihc>' + title, {
                 def menu = new Menu(gui: gui, project: gui.project, current: gui.imageData)
-                if (command in ['markReviewed', 'importResults'] || menu.choosePanel(panels))
+                if (command in ['markReviewed', 'importResults', 'report'] || menu.choosePanel(panels))
                     menu.start(title, command, new Bridge(executable: executable, host: menu, options: menu.options))
             } as Runnable)
         }

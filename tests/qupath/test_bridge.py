@@ -39,7 +39,7 @@ def test_install_scripts_names_the_executable_and_the_one_step(tmp_path):
     result = mihc("install-scripts", tmp_path / "scripts")
     assert f"Startup script path to {tmp_path / 'scripts' / 'mihc_menu.groovy'}" in result.stdout
     scripts = list((tmp_path / "scripts").iterdir())
-    assert len(scripts) == 8
+    assert len(scripts) == 9
     assert all(Path(sys.executable).with_name("mihc").as_posix() in script.read_text() for script in scripts)
 
 
