@@ -16,9 +16,10 @@ from shapely.geometry.base import BaseGeometry
 from mihc_cli.analysis import zones
 from mihc_cli.analysis.cell_table import CellTable
 from mihc_cli.analysis.counting import CLASS, STAINED_AREA, Columns, area_figures, column, count_cells, segment_areas
-from mihc_cli.analysis.margin import GAP_UM, Margin, band_edges, band_name, margin_of, nests
+from mihc_cli.analysis.margin import Margin, band_edges, band_name, margin_of
 from mihc_cli.analysis.markers import Markers, named
 from mihc_cli.analysis.neighbours import enrichment, nearest_distances
+from mihc_cli.analysis.nests import NestMargin, nest_margin
 from mihc_cli.analysis.questions import Questions
 from mihc_cli.analysis.zones import CellIndex, Ground, Zone
 from mihc_cli.objects.cells import AREA, Cells
@@ -129,15 +130,15 @@ class _Tumor:
             if self.source is None and (members := named(cells, markers, each)) is not None:
                 self._members, self.source = members, f"{each} cells"
 
-    def margin(self, sample: Zone, ground: Ground) -> Margin | None:
+    def margin(self, sample: Zone, ground: Ground) -> Margin | NestMargin | None:
         if self._members is None:
             return margin_of(self._drawn, ground.frame.intersection(sample.area).buffer(-0.5))
         rows = sample.rows[self._members[sample.rows]]
         if not len(rows):
             return None
         area = np.median(np.nan_to_num(self._cells.measurement(AREA)[rows], nan=USUAL_CELL_UM2))
-        seen = ground.analysed.intersection(sample.area).buffer(-GAP_UM / 2 / ground.mpp)
-        return margin_of(nests(self._cells.xy[rows], float(np.sqrt(area / np.pi)), ground.mpp), seen)
+        seen = zones.polygonal(ground.analysed.intersection(sample.area))
+        return nest_margin(self._cells.xy[rows], float(np.sqrt(area / np.pi)), seen, ground.mpp)
 
 
 def _add_neighbours(spatial: _Spatial, cells: CellTable, sample: Zone, mpp: float, radius: float) -> None:
@@ -156,7 +157,12 @@ def _add_neighbours(spatial: _Spatial, cells: CellTable, sample: Zone, mpp: floa
 
 
 def _add_margin(
-    spatial: _Spatial, cells: CellTable, sample: Zone, margin: Margin, ground: Ground, widths: Sequence[float]
+    spatial: _Spatial,
+    cells: CellTable,
+    sample: Zone,
+    margin: Margin | NestMargin,
+    ground: Ground,
+    widths: Sequence[float],
 ) -> None:
     spatial.to_tumor[sample.rows] = distances = margin.distances(cells.xy[sample.rows]) * ground.mpp
     spatial.borders.append(margin.border)
@@ -221,8 +227,8 @@ def _cell_rows(cells: CellTable, mpp: float, cores: list[Zone], drawn: list[Zone
         **dict(zip(("x_um", "y_um"), (cells.xy.T * mpp).round(2).astype(np.float32), strict=True)),
         **dict(_of_last_holder(len(cells), cores, _core_columns([zone.core for zone in cores]))),
         **dict(_of_last_holder(len(cells), drawn, in_drawn)),
-        "distance_to_tumor_um": spatial.to_tumor,
-        **{f"Nearest {each.name} um": row for each, row in zip(cells.classes, spatial.nearest, strict=True)},
+        "distance_to_tumor_um": spatial.to_tumor.round(2),
+        **{f"Nearest {each.name} um": row.round(2) for each, row in zip(cells.classes, spatial.nearest, strict=True)},
     }
     return pa.table(columns | {name: values for name, values in cells.measurements.items() if name not in columns})
 

@@ -1,20 +1,14 @@
-"""The tumour's border: where it runs, how far each cell is from it, and the bands on either side."""
+"""A drawn tumour's border: how far each cell is from it, and the bands on either side."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.analysis.zones import polygonal
 
-GAP_UM = 30  # tumour cells whose outlines are this close belong to one nest
-SMALLEST_NEST_UM2 = 500
-SMALLEST_HOLE_UM2 = 2000
-FINEST_GRID_UM, MOST_GRID_PIXELS = 3, 16e6
 ARC_SEGMENTS = 16  # in a quarter circle, which makes a band's round corners 0.2% too small
 
 
@@ -44,7 +38,7 @@ class Margin:
         return np.where(areas > 1e-9 * area.area, areas, 0)
 
     def _surroundings(self, widths: Sequence[float]) -> Iterator[BaseGeometry]:
-        """Grow each from the last, which has far fewer vertices than a border of many nests."""
+        """Grow each from the last, which has far fewer vertices than a ragged border."""
         near = self.border
         for step in np.diff(widths, prepend=0):
             near = shapely.union_all(shapely.buffer(shapely.get_parts(near), step, quad_segs=ARC_SEGMENTS))
@@ -67,33 +61,3 @@ def margin_of(tumor: BaseGeometry, seen: BaseGeometry) -> Margin | None:
     lines = shapely.get_parts(tumor.boundary.intersection(seen))
     border = shapely.line_merge(shapely.multilinestrings(lines[shapely.length(lines) > 0]))
     return Margin(tumor, border) if border is not None and border.length else None
-
-
-def nests(xy: np.ndarray, cell_radius_um: float, mpp: float) -> BaseGeometry:
-    """Outline the tumour cells at these pixels, by closing the gaps between them."""
-    reach = cell_radius_um + GAP_UM / 2
-    corner = xy.min(axis=0) * mpp - 2 * reach
-    size = xy.max(axis=0) * mpp + 2 * reach - corner
-    grid = max(FINEST_GRID_UM, float(np.sqrt(size.prod() / MOST_GRID_PIXELS)))
-    mask = np.zeros((size[::-1] / grid).astype(int) + 1, np.uint8)
-    columns, rows = ((xy * mpp - corner) / grid).astype(int).T
-    mask[rows, columns] = 1
-    # A contour runs through the centres of the outermost pixels, so half a pixel is left on.
-    mask = cv2.erode(cv2.dilate(mask, _disc(reach / grid)), _disc(GAP_UM / 2 / grid - 0.5))
-    contours, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    shells, holes = {}, defaultdict(list)
-    for number, contour in enumerate(contours):
-        parent = family[0, number, 3]
-        if cv2.contourArea(contour) * grid**2 >= (SMALLEST_NEST_UM2 if parent < 0 else SMALLEST_HOLE_UM2):
-            ring = ((cv2.approxPolyDP(contour, 0.75, True)[:, 0] + 0.5) * grid + corner) / mpp
-            if parent < 0:
-                shells[number] = ring
-            else:
-                holes[parent].append(ring)
-    outlines = np.array([shapely.Polygon(shell, holes[n]) for n, shell in shells.items() if len(shell) > 2], object)
-    return shapely.disjoint_subset_union_all(shapely.make_valid(outlines, method="structure", keep_collapsed=False))
-
-
-def _disc(radius: float) -> np.ndarray:
-    steps = np.arange(-int(radius), int(radius) + 1)
-    return (np.hypot(steps, steps[:, None]) <= radius).astype(np.uint8)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 
 from mihc_cli.analysis.cohort import NOT_RECORDED, Cohort, ModelCard
-from mihc_cli.analysis.margin import GAP_UM, SMALLEST_NEST_UM2
+from mihc_cli.analysis.nests import GAP_UM, SMALLEST_NEST_UM2
 from mihc_cli.analysis.questions import Questions
 from mihc_cli.analysis.scores import MATCH_UM
 from mihc_cli.methods import Method

@@ -28,8 +28,8 @@ def nearest_distances(xy: np.ndarray, class_index: np.ndarray, classes: int) -> 
     for place in np.unique(class_index):
         own = class_index == place
         tree = _tree(xy[own])
-        distances[place, own] = tree.query(xy[own], [2])[0][:, 0]
-        distances[place, ~own] = tree.query(xy[~own])[0]
+        distances[place, own] = tree.query(xy[own], [2], workers=-1)[0][:, 0]
+        distances[place, ~own] = tree.query(xy[~own], workers=-1)[0]
     return np.where(np.isinf(distances), np.nan, distances)
 
 

@@ -64,7 +64,7 @@ def write_page(
             most_rows=MOST_ROWS,
             match_um=MATCH_UM,
             crop_um=CROP_UM,
-            density_colors=DENSITY_COLORS[:: len(DENSITY_COLORS) // 7].tolist(),
+            density_colors=DENSITY_COLORS[::8].tolist(),
         ).dump(str(path), "utf-8", "replace")
 
 
@@ -121,14 +121,15 @@ class _Section:
     @property
     def agreement(self) -> list[dict[str, Any]]:
         tallies: dict[tuple[bool, bool | None], dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
-        for each in self.cohort.comparisons:
+        places = {each.name: place for place, each in enumerate(self.cohort.classes)}
+        for each in sorted(self.cohort.comparisons, key=lambda each: places.get(each.class_name, 0)):
             tallies[each.region is not None, each.seen][each.class_name] += each.tally
         order = [(complete, seen) for complete in (True, False) for seen in TRAINING_NAMES]
         return [
             {
                 "complete": complete,
                 "training": TRAINING_NAMES[seen],
-                "tallies": dict(sorted(tallies[complete, seen].items())),
+                "tallies": tallies[complete, seen],
             }
             for complete, seen in order
             if (complete, seen) in tallies

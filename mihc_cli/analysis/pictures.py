@@ -14,7 +14,7 @@ from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.analysis.cell_table import CellTable
 from mihc_cli.analysis.overlay import LEGEND_HEIGHT, overlay
-from mihc_cli.analysis.zones import Ground
+from mihc_cli.analysis.zones import Ground, disc, painted
 from mihc_cli.objects.cells import UNSTAINED
 from mihc_cli.slides.slide import Slide
 
@@ -22,10 +22,10 @@ MAP_SIDE, DENSITY_SIDE = 640, 128
 DOT_UM = 7
 SMOOTHING_UM = 25
 FIELD_UM, FIELD_MPP = 170, 0.55
-CROP_UM, CROP_MPP = 30, 0.45
+CROP_UM, CROP_MPP = 24, 0.4
 GALLERY_CELLS = 12
 TISSUE_COLOR, BORDER_COLOR = (236, 234, 232), (20, 20, 20)
-DENSITY_COLORS = colormaps["viridis"](np.linspace(0, 1, 63), bytes=True)[:, :3]
+DENSITY_COLORS = colormaps["viridis"](np.linspace(0, 1, 65), bytes=True)[:, :3]
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ def draw_image(cells: CellTable, ground: Ground, borders: Sequence[BaseGeometry]
     def placed(geometries: Any) -> list[np.ndarray]:
         return [((shapely.get_coordinates(each) - corner) * scale).astype(np.int32) for each in geometries]
 
-    mask = np.zeros((height, width), np.uint8)
-    cv2.fillPoly(mask, placed(shapely.get_rings(shapely.get_parts(tissue))), (1,))
+    mask = painted(tissue, corner, scale, (width, height))
     spots = ((cells.xy - corner) * scale).astype(int).clip(0, (width - 1, height - 1))
     um_a_pixel = ground.mpp / scale
     picture = _dotted(mask, spots, cells, DOT_UM / um_a_pixel)
@@ -76,11 +75,11 @@ def _dotted(mask: np.ndarray, spots: np.ndarray, cells: CellTable, diameter: flo
     picture = np.where(mask[..., None], TISSUE_COLOR, 255).astype(np.uint8)
     colors = np.reshape([(*each.color, 1) for each in cells.classes], (-1, 4)).astype(float)
     is_unstained = np.array([each.name == UNSTAINED for each in cells.classes], bool)[cells.class_index]
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (min(int(diameter) | 1, 15),) * 2).astype(np.float32)
+    dot = disc(min(diameter / 2, 6.5)).astype(np.float32)
     pixel = spots[:, 1] * mask.shape[1] + spots[:, 0]
     for rows in (is_unstained, ~is_unstained):
         sums = np.stack([np.bincount(pixel[rows], channel[cells.class_index[rows]], mask.size) for channel in colors.T])
-        spread = cv2.filter2D(np.ascontiguousarray(sums.T, np.float32).reshape(*mask.shape, 4), -1, disc)
+        spread = cv2.filter2D(np.ascontiguousarray(sums.T, np.float32).reshape(*mask.shape, 4), -1, dot)
         covered = spread[..., 3] > 0.5
         picture[covered] = (spread[covered][:, :3] / spread[covered][:, 3:]).clip(0, 255)
     return picture

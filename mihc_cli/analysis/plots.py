@@ -60,8 +60,10 @@ def composition(cohort: Cohort, questions: Questions) -> Picture:
     samples = cohort.samples
     height = np.clip(0.13 * len(samples) + 1, 2.6, 0.13 * MOST_NAMED_SAMPLES + 1)
     figure = Figure((WIDTH, height), layout="constrained")
-    grid = figure.add_gridspec(2, 2, width_ratios=(1.25, 1), height_ratios=(min(height, 3), max(height - 3, 1e-3)))
-    bars, strips = figure.add_subplot(grid[:, 0]), figure.add_subplot(grid[0, 1])
+    bars, strips = figure.subplots(1, 2, width_ratios=(1.25, 1))
+    if height > 3.5:
+        strips.set_box_aspect(1)
+        strips.set_anchor("N")
     places, left = np.arange(len(samples)), np.zeros(len(samples))
     is_named = len(samples) <= MOST_NAMED_SAMPLES
     for each in cohort.classes:
@@ -84,7 +86,9 @@ def composition(cohort: Cohort, questions: Questions) -> Picture:
     bars.tick_params(axis="y", length=0)
     bars.spines.left.set_visible(False)
     _strips(strips, cohort, DENSITY)
-    strips.set(ylabel="Cells per mm² of tissue", ylim=(0, None))
+    strips.set_yscale("symlog", linthresh=10, linscale=0.4)
+    strips.set(ylabel="Cells per mm² of tissue", ylim=(-1.5, None))
+    strips.yaxis.set_major_formatter(_tick)
     return _finished(figure, [bars, strips], cohort.classes)
 
 
@@ -102,11 +106,13 @@ def margin(cohort: Cohort, questions: Questions) -> Picture | None:
     # The tumour's own cells would flatten the lines that the plot is for.
     hidden = {class_key(name) for name in (UNSTAINED, *questions.tumor_names)}
     shown = [each for each in cohort.classes if class_key(each.name) not in hidden]
-    for each in shown or cohort.classes:
+    shown = shown or cohort.classes
+    for number, each in enumerate(shown):
+        places = np.arange(len(bands)) + 0.4 * ((number + 0.5) / len(shown) - 0.5)
         densities = [values(members, column(CLASS, each.name, DENSITY)) for members in bands.values()]
         low, middle, high = np.reshape([quartiles(band) for band in densities], (-1, 3)).T
-        profile.fill_between(range(len(bands)), low, high, color=_color(each), alpha=0.12, linewidth=0)
-        profile.plot(middle, color=_color(each), marker="o", markersize=3, linewidth=1.1)
+        profile.vlines(places, low, high, [_color(each)], alpha=0.6, linewidth=0.7)
+        profile.plot(places, middle, color=_color(each), marker="o", markersize=3, linewidth=1.1)
     border = sum(low < 0 for low, _ in bands) - 0.5
     profile.axvspan(-0.5, border, color="#f1f1f1", zorder=0, linewidth=0)
     profile.axvline(border, color=GREY, linewidth=0.6, linestyle="--")
@@ -148,7 +154,9 @@ def neighbours(cohort: Cohort, questions: Questions) -> Picture | None:
 
 def bland_altman(cohort: Cohort) -> Picture | None:
     groups = {
-        name: [each for each in cohort.comparisons if each.region and each.seen is seen]
+        name: [
+            each for each in cohort.comparisons if each.region and each.seen is seen and (each.cells or each.tally.dots)
+        ]
         for seen, name in TRAINING_NAMES.items()
     }
     groups = {name: members for name, members in groups.items() if members}
@@ -198,7 +206,6 @@ def _strips(axes: Axes, cohort: Cohort, figure: str) -> None:
         )
     names = [_short(each.name) for each in cohort.classes]
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
-    axes.yaxis.set_major_formatter(_tick)
 
 
 def _tick(value: float, _place: int) -> str:

@@ -1,11 +1,11 @@
 """Reads the GeoJSON that `annotate` writes, a block of lines at a time and straight into columns.
 
-A file that another program has saved again is read the slow, general way.
+A file that another program has saved again, or with an opening brace in a name, is read the slow, general way.
 """
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
@@ -19,22 +19,22 @@ from mihc_cli.analysis.cell_table import CellTable, cell_class
 from mihc_cli.objects.cells import CellClass, Cells
 from mihc_cli.objects.geojson import read_objects
 
-BLOCK_BYTES = 4 << 20
-LONGEST_HEADER = 64 << 20
-FEATURE = re.compile(
-    rb'\{"type":"Feature",(?:"id":"([^"]*+)",)?"geometry":\{"type":"(?:Multi)?Polygon","coordinates":([^}]*+)\},'
-    rb'"properties":\{"objectType":"detection","classification":(\{.*?"color":\[[\d,]*+\]\}),'
-    rb'"measurements":(\{.*\})\}\},?\r?\n'
-)
+BLOCK_BYTES = 8 << 20
+LONGEST_HEADER = 61 << 20
+HEAD = b'"type":"Feature","id":"'
+PROPERTIES = b'"objectType":"detection","classification":'
+AFTER_CLASS = b',"measurements":'
+PIECES = 5  # opening braces in a feature: its own, and its geometry's, properties', class's and measurements'
 COMMAS_TO_LINES = bytes.maketrans(b",", b"\n")
+NOT_NUMBERS = ascii_letters.encode() + b'":[]}'
 
 
 class _Block(NamedTuple):
     offsets: np.ndarray
-    ids: tuple[bytes, ...]
-    coordinates: tuple[bytes, ...]
-    classes: tuple[bytes, ...]
-    measurements: tuple[bytes, ...]
+    heads: list[bytes]
+    geometries: list[bytes]
+    classes: list[bytes]
+    measurements: list[bytes]
 
 
 def read_cell_table(path: Path) -> CellTable:
@@ -57,54 +57,55 @@ def _blocks(path: Path) -> Iterator[_Block]:
     with path.open("rb") as file:
         if not file.readline(LONGEST_HEADER).rstrip().endswith(b'"features":['):
             raise ValueError("the features do not begin on the second line")
-        while True:
+        is_last = False
+        while not is_last:
             start, text = file.tell(), file.read(BLOCK_BYTES) + file.readline()
-            ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
-            features = FEATURE.findall(text)
-            if features:
-                yield _Block(start + np.append(0, ends)[: len(features)], *zip(*features, strict=True))
-            if not text or len(features) != len(ends):
-                rest = text[ends[len(features) - 1] if features else 0 :] + file.read(BLOCK_BYTES)
-                if rest.strip() != b"]}":
+            if is_last := not file.peek(1):
+                text, _, ending = text.rstrip().rpartition(b"\n")
+                if ending != b"]}":
+                    raise ValueError("the file does not end as ours do")
+            if text:
+                starts = np.flatnonzero(np.frombuffer(text, np.uint8)[:-1] == ord("\n")) + 1
+                pieces = text.split(b"{")[1:]
+                heads, geometries, properties, *rest = (pieces[n::PIECES] for n in range(PIECES))
+                if len(pieces) != PIECES * (len(starts) + 1) or set(properties) != {PROPERTIES}:
                     raise ValueError("a line is not one of our features")
-                return
+                yield _Block(start + np.append(0, starts), heads, geometries, *rest)
 
 
 def _table(path: Path, block: _Block) -> CellTable:
     places = {text: place for place, text in enumerate(dict.fromkeys(block.classes))}
-    lines = b"\n".join(block.measurements)
-    measured = pyarrow.json.read_json(
-        pa.BufferReader(lines), pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-    )
+    lines = b"\n".join([b"{" + each.rstrip(b",\r\n")[:-2] for each in block.measurements])
+    measured = pyarrow.json.read_json(pa.BufferReader(lines))
+    ids = [head[len(HEAD) : head.index(b'"', len(HEAD))] if head.startswith(HEAD) else b"" for head in block.heads]
     return CellTable(
         path,
         tuple(map(_class, places)),
         np.array([places[text] for text in block.classes]),
-        _centroids(block.coordinates),
-        np.array(block.ids, "S36"),
+        _centroids(block.geometries),
+        np.array(ids, "S36"),
         block.offsets.astype(object),
-        np.zeros(len(block.ids), bool),
+        np.zeros(len(ids), bool),
         {name: measured[name].to_numpy().astype(np.float32) for name in measured.column_names},
     )
 
 
 def _class(text: bytes) -> CellClass:
-    stored = orjson.loads(text)
+    stored = orjson.loads(b"{" + text.removesuffix(AFTER_CLASS))
     return cell_class(": ".join(stored.get("names") or [stored["name"]]), tuple(stored["color"]))
 
 
-def _centroids(coordinates: tuple[bytes, ...]) -> np.ndarray:
+def _centroids(geometries: list[bytes]) -> np.ndarray:
     """Use the shoelace formula on all outlines at once. The rare ones with several rings are left to shapely."""
-    text = b",".join(coordinates)
-    numbers = pyarrow.csv.read_csv(
-        pa.BufferReader(text.translate(COMMAS_TO_LINES, b"[]")),
-        pyarrow.csv.ReadOptions(use_threads=False, column_names=["number"]),
-        pyarrow.csv.ParseOptions(quote_char=False),
-        pyarrow.csv.ConvertOptions(column_types={"number": pa.float64()}, null_values=[]),
+    # With all but numbers and commas gone, an empty line is left before each outline.
+    column = pyarrow.csv.read_csv(
+        pa.BufferReader(b"".join(geometries).translate(COMMAS_TO_LINES, NOT_NUMBERS)),
+        pyarrow.csv.ReadOptions(column_names=["number"]),
+        pyarrow.csv.ParseOptions(quote_char=False, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types={"number": pa.float64()}, null_values=[""]),
     )["number"].to_numpy()
-    commas = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(","))
-    starts = np.cumsum([0, *(len(each) + 1 for each in coordinates[:-1])])
-    first = np.searchsorted(commas, starts) // 2
+    is_gap = np.isnan(column)
+    numbers, first = column[~is_gap], (np.flatnonzero(is_gap) - np.arange(len(geometries))) // 2
     counts = np.diff(first, append=len(numbers) // 2)
     origins = numbers.reshape(-1, 2)[first]
     # Each ring begins and ends at its own origin, so the step from one ring to the next adds nothing.
@@ -116,7 +117,6 @@ def _centroids(coordinates: tuple[bytes, ...]) -> np.ndarray:
     is_one_ring = (x[last] == 0) & (y[last] == 0) & (twice_area != 0)
     centroids = origins + moments / np.where(is_one_ring, 3 * twice_area, 1)[:, None]
     for row in np.flatnonzero(~is_one_ring):
-        kind = b"MultiPolygon" if coordinates[row].startswith(b"[[[[") else b"Polygon"
-        outline = shapely.from_geojson(b'{"type":"%s","coordinates":%s}' % (kind, coordinates[row]))
+        outline = shapely.from_geojson(b"{" + geometries[row].rpartition(b",")[0])
         centroids[row] = shapely.get_coordinates(outline.centroid)[0]
     return centroids

@@ -84,7 +84,9 @@ def write_table(stem: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> Non
     names = _as_text(pa.array(schema.names)).to_pylist()
     repeated = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     with (
-        pyarrow.parquet.ParquetWriter(stem.with_suffix(".parquet"), schema, use_dictionary=repeated) as parquet,
+        pyarrow.parquet.ParquetWriter(
+            stem.with_suffix(".parquet"), schema, use_dictionary=repeated, write_statistics=repeated
+        ) as parquet,
         stem.with_suffix(".csv").open("wb") as file,
     ):
         file.write(codecs.BOM_UTF8)  # or Excel misreads µ and accents

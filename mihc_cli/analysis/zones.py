@@ -10,7 +10,6 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from mihc_cli.inference.segments import trace_segments
 from mihc_cli.objects.labels import DRAFT, IGNORE, class_key
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.slides.overview import TISSUE_MARGIN, Mask
@@ -46,6 +45,12 @@ class Ground:
         crossing = ~shapely.covers(area, pieces)
         pieces[crossing] = shapely.intersection(pieces[crossing], area)
         return polygonal(pieces)
+
+    def limited_to(self, area: BaseGeometry) -> "Ground":
+        if area.covers(self.frame):
+            return self
+        tissue = None if self.tissue is None else self.tissue_in(area)
+        return replace(self, analysed=polygonal(self.analysed.intersection(area)), tissue=tissue)
 
     def sizes(self, area: BaseGeometry) -> tuple[float, float, float]:
         """Return the mm² of an area, of the part that was analysed, and of the tissue in that."""
@@ -89,12 +94,52 @@ def polygonal(geometries: BaseGeometry | np.ndarray) -> BaseGeometry:
     return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
 
 
+def painted(area: BaseGeometry, corner: np.ndarray, scale: float, size: Sequence[int]) -> np.ndarray:
+    """Return a uint8 mask of this width and height that is 1 where a pixel's centre is in the area.
+
+    Each ring's crossing of a row flips the rest of that row. OpenCV would also fill every pixel that the ring touches.
+    """
+    points, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(area)), return_index=True)
+    x, y = ((points - corner) * scale - 0.5).T
+    width, height = size
+    rows = np.ceil(y).clip(0, height).astype(int)
+    crossings = np.abs(np.diff(rows)) * (np.diff(ring) == 0)
+    edge = np.repeat(np.arange(len(crossings)), crossings)
+    row = np.minimum(rows[edge], rows[edge + 1]) + np.arange(len(edge)) - (np.cumsum(crossings) - crossings)[edge]
+    crossed = x[edge] + (row - y[edge]) * (x[edge + 1] - x[edge]) / (y[edge + 1] - y[edge])
+    flips = np.zeros((height, width + 1), np.uint8)
+    np.bitwise_xor.at(flips, (row, np.ceil(crossed).clip(0, width).astype(int)), 1)
+    return np.bitwise_xor.accumulate(flips[:, :-1], axis=1)
+
+
+def disc(radius: float) -> np.ndarray:
+    steps = np.arange(-int(radius), int(radius) + 1)
+    return (np.hypot(steps, steps[:, None]) <= radius).astype(np.uint8)
+
+
 def tissue_outline(mask: Mask, frame: BaseGeometry) -> BaseGeometry:
     """Trace the tissue without the safety margin that `annotate` puts round it."""
     tight = cv2.erode(mask.pixels.astype(np.uint8), np.ones((2 * TISSUE_MARGIN + 1,) * 2, np.uint8))
     # The last row and column also stand for the remainder of the slide.
-    pieces, _ = trace_segments(np.pad(tight, (0, 1), "edge"))
-    return polygonal(shapely.intersection(shapely.transform(pieces, lambda xy: xy * mask.downsample), frame))
+    doubled = _without_pinches(np.pad(tight, (0, 1), "edge")).repeat(2, axis=0).repeat(2, axis=1)
+    # Contours run through pixels' centres, and those of the doubled mask round to the corners of the mask's own.
+    contours, family = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    rings: dict[int, dict[int, np.ndarray]] = defaultdict(dict)  # by the number of their shell, or -1
+    for number, contour in enumerate(contours):
+        rings[family[0, number, 3]][number] = np.minimum((contour[:, 0] + 1) // 2 * mask.downsample, frame.bounds[2:])
+    pieces = [shapely.Polygon(shell, list(rings[number].values())) for number, shell in rings[-1].items()]
+    return shapely.remove_repeated_points(shapely.MultiPolygon(pieces))
+
+
+def _without_pinches(mask: np.ndarray) -> np.ndarray:
+    """Join pixels that meet only at a corner. The outline would touch itself there, and mending that is slow."""
+    while True:
+        across = mask[:, :-1] != mask[:, 1:]
+        pinched = across[:-1] & across[1:] & (mask[:-1, :-1] != mask[1:, :-1])
+        if not pinched.any():
+            return mask
+        mask[:-1, :-1] |= pinched
+        mask[:-1, 1:] |= pinched
 
 
 def drawn_areas(annotations: Sequence[PathObject]) -> list[PathObject]:

@@ -10,7 +10,8 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ LONG_BLOCK, LONG_STRING, ENUM = 0x7A, 0x7C, 0x7E
 FIRST_HANDLE = 0x7E0000
 WRITES_ITSELF, EXTERNALIZABLE = 0x01, 0x04
 PRIMITIVES = {java: struct.Struct(f">{code}") for java, code in zip("BCDFIJSZ", "bHdfiqh?", strict=True)}
+LIKELY_ROW = 8  # objects in a row that are equally long, from which a pattern for them all is worth compiling
 MAX_LAYOUTS = 32  # for each class; every miss tries them all
 
 
@@ -59,6 +61,34 @@ class Layout:
             position = match.end() + int.from_bytes(match[1]) * width
         return match.end() if (match := self.ending.match(data, position)) else None
 
+    def lengths(self, data: bytes, position: int) -> Iterator[bytes]:
+        """Yield the lengths that an object of this layout states."""
+        for pattern, width in self.steps:
+            match = pattern.match(data, position)
+            assert match
+            position = match.end() + int.from_bytes(match[1]) * width
+            yield match[1]
+
+
+@lru_cache
+def _repetition(layout: Layout, lengths: tuple[bytes, ...]) -> re.Pattern[bytes]:
+    """Match any number of objects that have the layout and these very lengths."""
+    pattern = b""
+    for (step, width), length in zip(layout.steps, lengths, strict=True):
+        before = step.pattern.removesuffix(b"(.{%d})" % len(length))
+        pattern += b"%s%s.{%d}" % (before, re.escape(length), int.from_bytes(length) * width)
+    return re.compile(b"(?:%s%s)*+" % (pattern, layout.ending.pattern), re.DOTALL)
+
+
+class Skipped(NamedTuple):
+    """Objects in a row that were stepped over. Each has the same layout, `size` bytes and `handles` handles."""
+
+    position: int
+    handle: int
+    size: int
+    handles: int
+    objects: int
+
 
 class _Found(Exception):
     """Carries an object out of the parser from any depth."""
@@ -78,7 +108,8 @@ class JavaStream:
         self._by_handle: dict[int, Any] = {}
         self._next_handle = FIRST_HANDLE
         self._layouts: dict[bytes, list[Layout]] = {}  # by an object's first six bytes, which name its class
-        self._skipped_handles, self._skipped_positions = array("q"), array("q")
+        self._skipped_handles = array("q")
+        self._skipped = array("q")  # the fields of one `Skipped` after another
         self._trace: list[bytes | int] | None = None  # patterns and item widths of the object being learned
         self._traced_family: JavaClass | None = None
         self._sought: str | None = None
@@ -98,9 +129,12 @@ class JavaStream:
             return found.args[0]
         return None
 
-    def skipped(self) -> Iterator[tuple[int, int]]:
-        """Yield the position and handle of each object that was stepped over."""
-        return zip(self._skipped_positions, self._skipped_handles, strict=True)
+    def skipped(self) -> Iterator[Skipped]:
+        return map(self._skipped_at, range(len(self._skipped_handles)))
+
+    def _skipped_at(self, index: int) -> Skipped:
+        width = len(Skipped._fields)
+        return Skipped(*self._skipped[index * width : (index + 1) * width])
 
     def _take(self, size: int) -> bytes:
         taken = self._data[self._position : self._position + size]
@@ -167,7 +201,9 @@ class JavaStream:
         if handle not in self._by_handle and (index := bisect_right(self._skipped_handles, handle)):
             # Rare: an annotation made from a detection can share its outline. Go back and parse that detection.
             resume = self._position, self._next_handle, self._trace, self._layouts, self._unwanted
-            self._position, self._next_handle = self._skipped_positions[index - 1], self._skipped_handles[index - 1]
+            row = self._skipped_at(index - 1)
+            before = min((handle - row.handle) // row.handles, row.objects - 1)
+            self._position, self._next_handle = row.position + before * row.size, row.handle + before * row.handles
             self._trace, self._layouts, self._unwanted = None, {}, ()
             self._content()
             self._position, self._next_handle, self._trace, self._layouts, self._unwanted = resume
@@ -264,7 +300,12 @@ class JavaStream:
             if layout is not layouts[0]:
                 layouts.remove(layout)
                 layouts.insert(0, layout)
+            start, size = self._position, end - self._position
+            if data[start : start + LIKELY_ROW * size : size] == bytes([OBJECT]) * LIKELY_ROW:
+                row = _repetition(layout, tuple(layout.lengths(data, start))).match(data, start)
+                end = row.end() if row else end
+            objects = (end - start) // size
             self._skipped_handles.append(self._next_handle)
-            self._skipped_positions.append(self._position)
+            self._skipped.extend((start, self._next_handle, size, layout.handles, objects))
             self._position, self._trace = end, None
-            self._next_handle += layout.handles
+            self._next_handle += objects * layout.handles

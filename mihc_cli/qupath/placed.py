@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,13 @@ from mihc_cli.qupath.java_stream import JavaObject, JavaStream
 from mihc_cli.qupath.store import ID_TAGS, RECEIVED_KEY, class_checksum
 
 TAG = f"-{ID_TAGS['cells']}-".encode()
+CHECKSUM_AND_TAG = 8 + len(TAG)
 LEDGER_KEY = f"mihc.placed.{ID_TAGS['cells']}"
 LEDGER_VERSION = 1
 # A detection with no name, colour, metadata or children: its id, then its references to `locked` and to its class.
-PLAIN_CELL = re.compile(
-    rb"sq.{4}ppsq.{4}q.{4}uq.{4}\0\0\0\x01q.{4}uq.{4}\0\0\0\x01t\0\x24((.{8})%s.{17})"
-    rb"(?>.*?w\x04\0\0\0\0(?=[qs]))(q.{4}(?:q.{4}|p))" % TAG,
+PLAIN_DETECTION = re.compile(
+    rb"sq.{4}ppsq.{4}q.{4}uq.{4}\0\0\0\x01q.{4}uq.{4}\0\0\0\x01t\0\x24(.{36})"
+    rb"(?>.*?w\x04\0\0\0\0(?=[qs]))(q.{4}(?:q.{4}|p))",
     re.DOTALL,
 )
 
@@ -91,18 +91,27 @@ class PlacedCells:
     def _add_skipped(self, data: bytes) -> None:
         """Plain cells with the same checksum and references are in the same state, so only the first is parsed."""
         known: dict[bytes, int] = {}
-        for (start, handle), (end, _) in pairwise(chain(self._stream.skipped(), [(len(data), 0)])):
-            if plain := PLAIN_CELL.match(data, start, end):
-                key = plain[2] + plain[3]
+        for row in self._stream.skipped():
+            end = row.position + row.objects * row.size
+            if data.find(TAG, row.position, end) < 0:
+                continue
+            plain = PLAIN_DETECTION.match(data, row.position, row.position + row.size)
+            handles = range(row.handle, row.handle + row.objects * row.handles, row.handles)
+            if not plain:
+                for handle in handles:
+                    self._add_parsed(self._stream.referenced(handle))
+                continue
+            (id_start, id_end), (state_start, state_end) = plain.span(1), plain.span(2)
+            for handle, shift in zip(handles, range(0, end - row.position, row.size), strict=True):
+                identifier = data[id_start + shift : id_end + shift]
+                key = identifier[:CHECKSUM_AND_TAG] + data[state_start + shift : state_end + shift]
                 if key in known:
-                    self._ids.append(plain[1])
+                    self._ids.append(identifier)
                     self._state_index.append(known[key])
                     self._sources.append(handle)
-                else:
+                elif TAG in identifier:
                     self._add_parsed(self._stream.referenced(handle))
                     known[key] = self._state_index[-1]
-            elif data.find(TAG, start, end) >= 0:
-                self._add_parsed(self._stream.referenced(handle))
 
     def _deleted(self, properties: list[Any]) -> np.ndarray:
         """Read what `Ledger.groovy` records."""

@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import combinations
@@ -23,6 +24,7 @@ from mihc_cli.analysis.zones import drawn_areas
 from mihc_cli.errors import MihcError
 from mihc_cli.objects.labels import class_key
 from mihc_cli.progress import SILENT, Progress
+from mihc_cli.stains.panel import Panel
 from mihc_cli.stains.separability import unclear_mixtures
 from mihc_cli.workflows.cohort import NothingWithinError
 from mihc_cli.workflows.panel_samples import slide_fit
@@ -197,8 +199,14 @@ class _Gathered:
 
 def _pairs(results: Results) -> list[tuple[str, str]]:
     """Double positives get no columns where they were never called, since a zero would be taken for a finding."""
-    unclear = {each[:2] for each in unclear_mixtures(results.origin.panel)} if results.origin.panel else set()
-    return [pair for pair in combinations(results.markers, 2) if results.has_calls and pair not in unclear]
+    if not results.has_calls:
+        return []
+    return [pair for pair in combinations(results.markers, 2) if pair not in _unclear(results.origin.panel)]
+
+
+@cache
+def _unclear(panel: Panel | None) -> set[tuple[str, str]]:
+    return {(each.first, each.second) for each in unclear_mixtures(panel)} if panel else set()
 
 
 def _write_tables(folder: Path, result: ReportResult, cells: tables.Spool, anndata: bool) -> None:

@@ -16,7 +16,7 @@ from mihc_cli.analysis.corrected import Corrections, with_corrections
 from mihc_cli.analysis.image_figures import Segments
 from mihc_cli.analysis.markers import Markers, with_calls
 from mihc_cli.analysis.results_file import outlined_chunks, read_cell_table
-from mihc_cli.analysis.zones import CellIndex, Ground, polygonal, tissue_outline
+from mihc_cli.analysis.zones import Ground, tissue_outline
 from mihc_cli.errors import MihcError
 from mihc_cli.objects.artefacts import read_artefacts
 from mihc_cli.objects.cells import AREA, positive
@@ -99,45 +99,38 @@ class ResultsReader:
         slide = _opened(image, flags)
         mpp, cells = _pixel_size(image, slide, runs, cells, flags)
         labels = Labels.of(annotations)
-        frame = _frame(image, slide, cells)
-        wanted = chosen_area(image.name, annotations, self.within) or frame
-        if self.within or labels.ignored_areas:
-            wanted = wanted.difference(shapely.union_all(labels.ignored_areas))
-            cells = cells[CellIndex(cells.xy).rows_in(wanted)] if wanted.area else cells[np.arange(0)]
-        tissue = tissue_outline(slide.overview.tissue, frame) if slide else None
+        chosen, ignored = chosen_area(image.name, annotations, self.within), shapely.union_all(labels.ignored_areas)
+        shapely.prepare([chosen, ignored])
+        is_chosen = chosen is None or shapely.intersects_xy(chosen, *cells.xy.T)
+        cells = _counted(cells.where(is_chosen & ~shapely.intersects_xy(ignored, *cells.xy.T)))
 
-        def ground(path: Path, runs: list[Run]) -> Ground:
-            artefacts = shapely.union_all([each.geometry for each in read_artefacts(path)])
-            analysed = polygonal(shapely.intersection_all([frame, wanted, _covered(runs, frame)]).difference(artefacts))
-            own_tissue = (
-                tissue if tissue is None or analysed.covers(frame) else polygonal(tissue.intersection(analysed))
-            )
-            return Ground(frame, analysed, own_tissue, mpp)
-
-        flags += _artefact_flags(path, tissue)
-        segments = None
-        if (stains := self.path(image, "stains")).is_file():
-            stain_runs = _live(store.runs_in(stains))
-            if self.pool_models or _models(stain_runs) == _models(runs):
-                segments = Segments(outlined_chunks(read_cell_table(stains)), ground(stains, stain_runs))
-            else:
-                flags.append("its stain segments are from another model than its cells, and are left out")
-        versions = [run["provenance"]["mihc"] for run in runs if "mihc" in run["provenance"]]
+        frame = _frame(image, slide, found)
+        whole = Ground(frame, frame, slide and tissue_outline(slide.overview.tissue, frame), mpp)
+        wanted = whole.limited_to((chosen or frame).difference(ignored))
         return Results(
-            found,
-            _counted(cells),
-            markers,
-            has_calls,
-            origin,
-            versions,
-            corrections,
-            annotations,
-            labels,
-            slide,
-            ground(path, runs),
-            segments,
-            flags,
+            found=found,
+            cells=cells,
+            markers=markers,
+            has_calls=has_calls,
+            origin=origin,
+            mihc_versions=[run["provenance"]["mihc"] for run in runs if "mihc" in run["provenance"]],
+            corrections=corrections,
+            annotations=annotations,
+            labels=labels,
+            slide=slide,
+            ground=_ground_of(path, runs, wanted),
+            segments=self._segments(image, runs, wanted, flags),
+            flags=[*flags, *_artefact_flags(path, wanted.tissue)],
         )
+
+    def _segments(self, image: SourceImage, cell_runs: list[Run], wanted: Ground, flags: list[str]) -> Segments | None:
+        if not (path := self.path(image, "stains")).is_file():
+            return None
+        runs = _live(store.runs_in(path))
+        if self.pool_models or _models(runs) == _models(cell_runs):
+            return Segments(outlined_chunks(read_cell_table(path)), _ground_of(path, runs, wanted))
+        flags.append("its stain segments are from another model than its cells, and are left out")
+        return None
 
     def _origin(self, image: SourceImage, runs: list[Run], found: CellTable) -> Origin:
         origin, models = self.origins.of(runs[-1]["provenance"] if runs else {}, found), _models(runs)
@@ -172,9 +165,10 @@ def _live(runs: list[Run]) -> list[Run]:
     return live
 
 
-def _covered(runs: list[Run], frame: BaseGeometry) -> BaseGeometry:
+def _ground_of(path: Path, runs: list[Run], wanted: Ground) -> Ground:
     areas = [run["area"] for run in runs]
-    return shapely.union_all(shapely.from_wkb(areas)) if areas and all(areas) else frame
+    covered = shapely.union_all(shapely.from_wkb(areas)) if areas and all(areas) else wanted.frame
+    return wanted.limited_to(covered.difference(shapely.union_all([each.geometry for each in read_artefacts(path)])))
 
 
 def _counted(cells: CellTable) -> CellTable:

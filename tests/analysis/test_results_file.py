@@ -25,7 +25,7 @@ def written(path, seed=0, count=30):
         shapely.multipoints(rng.random((count, 1, 2)) * 2e5 + rng.random((count, 9, 2)) * 20)
     )
     outlines[1:3] = AWKWARD[: len(outlines[1:3])]
-    measurements = {'CD3 {"x"}: Mean': np.where(rng.random(count) < 0.3, np.nan, rng.random(count))}
+    measurements = {'CD3 "x"}: Mean': np.where(rng.random(count) < 0.3, np.nan, rng.random(count))}
     classes = tuple(CellClass(name, (1, 2, 3)) for name in NAMES)
     write_cells(path, [Cells(classes, outlines, rng.integers(4, size=count), measurements)])
     return path
@@ -36,8 +36,8 @@ def assert_holds(table, objects):
     assert [table.classes[place].name for place in table.class_index] == [each.class_name for each in objects]
     np.testing.assert_allclose(table.xy, shapely.get_coordinates(shapely.centroid(outlines)), atol=1e-6, rtol=0)
     assert shapely.equals(table.outlined(np.arange(len(table))).outlines, outlines).all()
-    expected = [each.measurements.get('CD3 {"x"}: Mean', np.nan) for each in objects]
-    np.testing.assert_allclose(table.measurement('CD3 {"x"}: Mean'), expected, rtol=1e-6)
+    expected = [each.measurements.get('CD3 "x"}: Mean', np.nan) for each in objects]
+    np.testing.assert_allclose(table.measurement('CD3 "x"}: Mean'), expected, rtol=1e-6)
 
 
 @settings(max_examples=20)
@@ -56,6 +56,12 @@ def test_a_file_saved_again_by_another_program_gives_the_same(tmp_path):
     objects = read_objects(path)
     path.write_text(json.dumps(json.loads(path.read_bytes()), indent=2))
     assert_holds(read_cell_table(path), objects)
+
+
+def test_a_brace_in_a_name_changes_nothing(tmp_path):
+    path = written(tmp_path / "cells.geojson")
+    path.write_bytes(path.read_bytes().replace(b"lula", b"{lula"))
+    assert_holds(read_cell_table(path), read_objects(path))
 
 
 @pytest.mark.parametrize("lines", [0, 1, 10, 31])

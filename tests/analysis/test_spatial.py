@@ -3,12 +3,15 @@ from itertools import permutations
 import numpy as np
 import pytest
 import shapely
+import shapely.affinity
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from mihc_cli.analysis import neighbours
-from mihc_cli.analysis.margin import margin_of, nests
+from mihc_cli.analysis import neighbours, zones
+from mihc_cli.analysis.margin import margin_of
+from mihc_cli.analysis.nests import nest_margin
+from mihc_cli.slides.overview import Mask
 
 WORLD = shapely.box(-1000, -1000, 2000, 2000)
 
@@ -59,9 +62,25 @@ def test_distances_and_bands_agree_with_plain_geometry(seed):
 
 def test_nests_keep_a_lumen_and_drop_a_lone_cell():
     xy = np.mgrid[-300:301:12, -300:301:12].reshape(2, -1).T.astype(float)
-    ring = xy[(np.hypot(*xy.T) < 300) & (np.hypot(*xy.T) > 120)]
-    outline = nests(np.vstack([ring, [(600, 600)]]) / 0.25, 6, 0.25)
+    ring = xy[(np.hypot(*xy.T) <= 300) & (np.hypot(*xy.T) >= 120)]
+    seen = shapely.box(-700, -700, 700, 700)
+    margin = nest_margin(np.vstack([ring, [(600, 600)]]) * 4, 6, shapely.affinity.scale(seen, 4, 4), 0.25)
 
-    assert outline.geom_type == "Polygon" and len(outline.interiors) == 1
-    assert outline.area * 0.25**2 == pytest.approx(np.pi * (300**2 - 120**2), rel=0.03)
-    assert margin_of(nests(np.array([[5.0, 5.0]]), 6, 1), WORLD) is None
+    probes = np.array([(0, 0), (0, 210), (400, 0), (600, 600)])
+    assert margin.distances(probes * 4) / 4 == pytest.approx([114, -93, 94, 600 * 2**0.5 - 306], abs=8)
+    squares = np.array([250**2 - 170**2, 300**2 - 250**2 + 170**2 - 120**2, 350**2 - 300**2 + 120**2 - 70**2])
+    areas = margin.band_areas([200], shapely.affinity.scale(seen, 4, 4)) / 16
+    assert areas == pytest.approx([*np.pi * squares, seen.area - np.pi * squares.sum()], rel=0.06)
+    assert nest_margin(np.array([[5.0, 5.0]]), 6, WORLD, 1) is None
+
+
+@given(st.integers(0, 999), st.floats(0, 1))
+def test_the_tissue_outline_follows_the_masks_pixels(seed, share):
+    pixels = np.random.default_rng(seed).random((9, 12)) < share
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(zones, "TISSUE_MARGIN", 0)
+        outline = zones.tissue_outline(Mask(pixels, 4), shapely.box(0, 0, 48, 36))
+    held = shapely.contains_xy(outline, *np.mgrid[2:36:4, 2:48:4][::-1])
+    assert outline.is_valid and outline.area == 16 * held.sum()
+    assert (held == zones._without_pinches(pixels.copy())).all() and (held >= pixels).all()
+    assert (zones.painted(outline, np.array([4, 0]), 1 / 4, (10, 8)) == held[:8, 1:11]).all()

@@ -15,6 +15,7 @@ from mihc_cli.qupath import java, qpdata
 from mihc_cli.qupath.placed import PlacedCells
 from mihc_cli.qupath.results import deliver
 from mihc_cli.workflows import report as workflow
+from mihc_cli.workflows.install_scripts import install_scripts
 from mihc_cli.workflows.sync import sync
 
 ROW = [(x, 190) for x in range(20, 120, 10)]
@@ -90,7 +91,8 @@ def test_the_report_counts_what_qupath_shows(qupath, project, monkeypatch):
     send(project, cells)
     in_qupath(
         project,
-        """at(20, 190).setPathClass(PathClass.fromString('Unstained')); at(30, 190).setPathClass(PathClass.fromString('Mitosis'))
+        """at(20, 190).setPathClass(PathClass.fromString('Unstained'))
+        at(30, 190).setPathClass(PathClass.fromString('Mitosis'))
         at(40, 190).locked = true; hierarchy.removeObjects([at(50, 190), at(60, 190)], true)""",
     )
     image, cells = reported(project)
@@ -111,3 +113,14 @@ def test_the_report_counts_what_qupath_shows(qupath, project, monkeypatch):
     in_qupath(project, "hierarchy.removeObjects(hierarchy.detectionObjects, true)")
     with pytest.raises(MihcError, match="deleted in QuPath"):
         reported(project)
+
+
+def test_the_menus_report_counts_unsaved_corrections(qupath, project, tmp_path):
+    install_scripts(project.folder / "scripts")
+    send(project, cells_at(ROW))
+    before = project.entries[0].data_path.read_bytes()
+    code = "hierarchy.removeObject(at(50, 190), true); runScript('report', ['--out', out])"
+    printed = in_qupath(project, code, save=False, out=str(tmp_path / "out"))
+    assert "0 cells reclassified and 1 deleted" in printed
+    assert len(pq.read_table(tmp_path / "out" / "cells.parquet")) == 9
+    assert project.entries[0].data_path.read_bytes() == before

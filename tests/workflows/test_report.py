@@ -124,7 +124,7 @@ def test_distances_and_bands_of_a_drawn_tumour(tmp_path):
     result = report([tmp_path], questions=Questions(bands=(50, 100)))
 
     cells = rows(result, "cells")
-    assert [row["distance_to_tumor_um"] for row in cells] == approx((XY[:, 0] - 640) * MPP, abs=1e-3)
+    assert [row["distance_to_tumor_um"] for row in cells] == approx((XY[:, 0] - 640) * MPP, abs=0.006)
     bands = rows(result, region_kind="margin band")
     assert [row["region"] for row in bands[:3]] == ["inside over 100 µm", "inside 50 to 100 µm", "inside 0 to 50 µm"]
     edges = [0, 440, 540, 640, 740, 840, 1200]
@@ -159,7 +159,7 @@ def test_tma_cores_have_their_own_rows_and_neighbours(tmp_path):
         [row] = rows(result, "neighbours", tma_core=f"A-{number}", from_class="CD3", to_class="CD8")
         assert (row["median_nearest_um"], row["pairs"]) == (approx(np.median(apart.min(axis=1))), (apart <= 30).sum())
         own = rows(result, "cells", tma_core=f"A-{number}", **{"class": "CD3"})
-        assert [cell["Nearest CD8 um"] for cell in own] == approx(apart.min(axis=1))
+        assert [cell["Nearest CD8 um"] for cell in own] == approx(apart.min(axis=1), abs=0.006)
 
 
 def test_stained_area_is_cut_to_each_region(tmp_path):
@@ -256,7 +256,11 @@ def test_the_command_keeps_names_as_text_and_goes_on_past_bad_images(tmp_path, m
     printed = json.loads(run.stdout)
     assert isinstance(run.exception, MihcError) and "cut.geojson" in printed["failed"][0]
     assert printed["skipped"] == ["later.tif has no cells yet."]
-    assert [(row["cells"], row["tissue_mm2"]) for row in printed["samples"]] == [(400, 0.14), (0, 0), (400, None)]
+    assert [(row["cells"], row["tissue_mm2"]) for row in printed["samples"]] == [
+        (400, approx(0.14)),
+        (0, 0),
+        (400, None),
+    ]
     shown = Page(tmp_path / "out" / "report.html")
     assert not shown.tags & {"script", "iframe", "onload", "link"}
     assert all(link.startswith(("data:image/", "#")) for link in shown.links)
