@@ -122,7 +122,10 @@ def controls(model: Path, fields: list[Field]) -> None:
         slides[f"simulated, counterstain ×{strength}"] = images, MPP
     hue = panel.densities()[-1] / panel.densities()[-1].sum()
     totals = (optical_density(field.rgb, field.white).sum(axis=-1, keepdims=True).clip(max=2) for field in fields)
-    slides["the fields, all in the counterstain's hue"] = [transmitted(t * hue, (230,) * 3) for t in totals], fields[0].mpp
+    slides["the fields, all in the counterstain's hue"] = (
+        [transmitted(t * hue, (230,) * 3) for t in totals],
+        fields[0].mpp,
+    )
     for name, (images, mpp) in slides.items():
         counts = Counter()
         for found in found_in(model, images, mpp):
@@ -134,7 +137,9 @@ def main(model: Path, folder: Path, mpp: float = 0.274, part: list[str] | None =
     fields = []
     for image in open_sources([folder], mpp).images:
         slide = image.open()
-        fields.append(Field(slide.read(0, 0, slide.width, slide.height), slide.white, mpp, Labels.of(image.annotations())))
+        fields.append(
+            Field(slide.read(0, 0, slide.width, slide.height), slide.white, mpp, Labels.of(image.annotations()))
+        )
     for measure in (batches, artefacts, controls):
         if not part or measure.__name__ in part:
             measure(model, fields)

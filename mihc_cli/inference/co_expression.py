@@ -9,8 +9,49 @@ from mihc_cli.networks.model import SharedInfo
 from mihc_cli.objects.cells import CellClass, Cells, positive
 from mihc_cli.objects.labels import class_key
 from mihc_cli.objects.path_object import class_parts
+from mihc_cli.stains.optics import tints
 from mihc_cli.stains.panel import Panel
 from mihc_cli.stains.separability import unclear_mixtures
+
+LEAST_DENSITY = 0.1  # of a second stain, summed over R, G and B. It is the same on every slide.
+LEAST_SHARE = 0.03  # of all the stain in that part of the cell
+SAME_TINT = 0.03  # on the plane of hues, where hematoxylin is about 0.26 from grey
+COUNTERSTAIN_VIVIDNESS = (0.4, 1.3)
+
+
+class MarkerCaller:
+    """A cell is positive for its class's stain, and for one more if that lies on three of its four sides."""
+
+    def __init__(self, info: SharedInfo) -> None:
+        self.names = [positive(stain.name) for stain in info.panel.stains]
+        self.strengths = info.panel.densities()[:-1].sum(axis=1)
+        self.carried = carried_stains(info)
+        self.partners = (self.carried @ clear_pairs(info.panel)) & (self.carried.sum(axis=1, keepdims=True) == 1)
+        self.counterstain = tints(info.panel.densities()[-1])
+        is_distinct = self._off_counterstain(info.panel.densities()[:-1]) > 2 * SAME_TINT
+        self.shows_colour = self.carried @ is_distinct
+
+    def checked(self, class_index: np.ndarray, colours: np.ndarray) -> np.ndarray:
+        """Make `Unstained`, the last class, of cells whose quarters (cells, 4, 3) all have the counterstain's hue.
+
+        The network can take a very dark nucleus for a stain.
+        """
+        is_plain = (self._off_counterstain(colours) < SAME_TINT).all(axis=1)
+        return np.where(is_plain & self.shows_colour[class_index], len(self.carried) - 1, class_index)
+
+    def _off_counterstain(self, density: np.ndarray) -> np.ndarray:
+        tint, plain = tints(density), self.counterstain
+        vividness = (tint @ plain / max(plain @ plain, 1e-6)).clip(*COUNTERSTAIN_VIVIDNESS)
+        return np.linalg.norm(tint - vividness[..., None] * plain, axis=-1)
+
+    def calls(self, class_index: np.ndarray, quarters: np.ndarray) -> dict[str, np.ndarray]:
+        """Return 0 or 1 for each stain and cell, given mean concentrations (cells, 4, dyes)."""
+        density = quarters[..., :-1] * self.strengths
+        # A neighbour's stain reaches only the one or two quarters that face it.
+        enough = np.where(density >= LEAST_SHARE * density.sum(axis=2, keepdims=True), density, 0)
+        all_round = np.sort(enough, axis=1)[:, 1] * self.partners[class_index]
+        is_second = (all_round >= LEAST_DENSITY) & (all_round == all_round.max(axis=1, keepdims=True))
+        return dict(zip(self.names, (self.carried[class_index] | is_second).T.astype(np.float32), strict=True))
 
 
 def clear_pairs(panel: Panel) -> np.ndarray:

@@ -9,6 +9,7 @@ import shapely
 import torch
 from torch import Tensor
 
+from mihc_cli.inference.co_expression import MarkerCaller
 from mihc_cli.inference.outlines import NOBODY, inside_bits, owners, star_outlines
 from mihc_cli.inference.peaks import at_pixels, find_peaks
 from mihc_cli.inference.unmixer import Core, Unmixer
@@ -55,6 +56,7 @@ class Detector(Unmixer):
         self.spacings = (SPACING_UM + SPACING_PER_DIAMETER * torch.tensor(sizes)) / (model.mpp * GRID)
         stains = [entry.stain for entry in model.info.classes]
         self.kin = torch.tensor([[float(one == other) for one in stains] for other in stains], device=self.device)
+        self.caller = MarkerCaller(model.info)
         self.thresholds = torch.tensor([entry.threshold for entry in model.info.classes], device=self.device)
 
     @torch.inference_mode()
@@ -80,28 +82,36 @@ class Detector(Unmixer):
         low, high = torch.tensor(core, device=self.device).view(2, 2)
         rows = ((peaks.xy * GRID >= low) & (peaks.xy * GRID < high)).all(dim=1).nonzero()[:, 0]
         outlines = shapely.polygons(star_outlines(peaks.xy, rows, owner, inside).cpu().double().numpy())
-        means = self._means(maps, owner, len(peaks.xy))[rows].cpu().numpy()
+        totals, colours, sizes = (each[rows].cpu().numpy() for each in self._quarters(maps, owner, peaks.xy))
+        means = totals.sum(axis=1) / sizes.sum(axis=1).clip(1)
+        class_index = self.caller.checked(peaks.class_index[rows].cpu().numpy(), colours)
         measurements = {
             CONFIDENCE: peaks.confidence[rows].cpu().numpy(),
             AREA: (shapely.area(outlines) * mpp**2).astype(np.float32),
             **{f"{dye.name}: Mean": means[:, n] for n, dye in enumerate(self.model.panel.dyes)},
+            **self.caller.calls(class_index, totals / sizes.clip(1)),
         }
-        return Cells(self.model.classes, outlines, peaks.class_index[rows].cpu().numpy(), measurements)
+        return Cells(self.model.classes, outlines, class_index, measurements)
 
     def spoiled(self, maps: Maps) -> np.ndarray:
         return spoiled_blocks(maps.pixels.cpu().numpy(), maps.white.tolist(), self.model.panel)
 
-    def _means(self, maps: Maps, owner: Tensor, count: int) -> Tensor:
+    def _quarters(self, maps: Maps, owner: Tensor, centres: Tensor) -> tuple[Tensor, ...]:
+        """Return, as (cells, 4, n), the summed concentrations, optical densities and pixels of each cell's quarters."""
         y, x = (owner != NOBODY).nonzero().T
         cells = owner[y, x]
+        right, down = x - centres[:, 0].take(cells), y - centres[:, 1].take(cells)
+        # The dividing lines are tilted, so that they run through no pixel but the centre.
+        quarters, count = cells * 4 + (32 * right > down) * 2 + (32 * down > -right), len(centres) * 4
         shares = at_pixels(maps.heads.shares, y * owner.shape[1] + x).T.contiguous().float().softmax(dim=0)
         # An output pixel lies over GRID runs of GRID image pixels.
         runs = (y * GRID + torch.arange(GRID, device=self.device)[:, None]) * owner.shape[1] + x
         pixels = maps.pixels.reshape(-1, GRID * 3).index_select(0, runs.flatten()).view(GRID, -1, GRID * 3)
         density = _density(pixels.transpose(1, 2).reshape(GRID * GRID, 3, -1), maps.white[:, None]).mean(dim=0)
         amounts = concentrations(shares[None, :, None], density[None, :, None], self.dye_densities)[0, :, 0]
-        totals = amounts.new_zeros(len(amounts), count).index_add_(1, cells, amounts)
-        return (totals / torch.bincount(cells, minlength=count).clamp(min=1)).T
+        values = torch.cat([amounts, density, torch.ones_like(density[:1])])
+        totals = values.new_zeros(len(values), count).index_add_(1, quarters, values)
+        return totals.T.reshape(-1, 4, len(values)).split([len(amounts), 3, 1], dim=2)
 
     @torch.inference_mode()
     def concentrations(self, maps: Maps) -> Tensor:

@@ -60,7 +60,7 @@ def _thicker_tissue(bands: np.ndarray, density: np.ndarray, is_tissue: np.ndarra
         window = np.s_[max(y - 6, 0) : y + height + 6, max(x - 6, 0) : x + width + 6]
         band = numbered[window] == number
         beside = cv2.dilate(band.view(np.uint8), np.ones((13, 13), np.uint8)).view(bool) & ~band
-        middle = cv2.erode(band.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        middle = cv2.erode(band.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)  # a band overshoots its edges
         inner, outer = density[window][middle], density[window][beside & is_tissue[window]]
         if len(inner) and len(outer):
             # The paler part is compared, as stained cells come and go.

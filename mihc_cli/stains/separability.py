@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mihc_cli.stains.optics import hue_angle
-from mihc_cli.stains.panel import Panel, Stain
+from mihc_cli.stains.optics import hue_angle, hues
+from mihc_cli.stains.panel import Panel
 
 ALIKE_DEGREES = 10.0
 SAME_HUE_DEGREES = ALIKE_DEGREES / 2  # how far one cell's hue strays from its stain's
@@ -48,36 +48,31 @@ def alike_pairs(panel: Panel) -> list[AlikePair]:
 def unclear_mixtures(panel: Panel) -> list[UnclearMixture]:
     """Return the pairs of stains, in the panel's order, whose co-expression colour cannot support.
 
-    Of such a pair's mixtures from 1:2 to 2:1, a third have the hue of one dye, or half that of another pair's
-    mixtures. One dye needs the smaller share because its cells far outnumber double positives. A nuclear stain
-    does not mix with one that lies outside the nucleus, so those two need only differ.
+    Of such a pair's mixtures from 1:2 to 2:1, a third are too like one dye, or half have the hue of a pair that is
+    not. A nuclear stain does not mix with one that fills the cytoplasm of a large cell, so those two need only differ.
     """
-    densities = dict(zip((dye.name for dye in panel.dyes), panel.densities(), strict=True))
-    counterstain = densities[panel.counterstain.name]
-    alone: Colours = {(name,): _mixed(dye, counterstain, COUNTERSTAIN_SHARES) for name, dye in densities.items()}
+    dyes = dict(zip((dye.name for dye in panel.dyes), hues(panel.densities()), strict=True))
+    counterstain = dyes[panel.counterstain.name]
+    alone: Colours = {(name,): _mixed(dye, counterstain, COUNTERSTAIN_SHARES) for name, dye in dyes.items()}
     together: Colours = {
-        (first.name, second.name): _mixed(densities[first.name], densities[second.name], MIXING_SHARES)
+        (first.name, second.name): _mixed(dyes[first.name], dyes[second.name], MIXING_SHARES)
         for first, second in combinations(panel.stains, 2)
-        if not _lie_apart(first, second) or hue_angle(densities[first.name], densities[second.name]) < ALIKE_DEGREES
+        if {first.pattern, second.pattern} != {"nuclear", "cytoplasm"}
+        or hue_angle(dyes[first.name], dyes[second.name]) < 2 * ALIKE_DEGREES
     }
+    like_a_dye = {pair: _nearest_rival(mixtures, alone, 1 / 3, ALIKE_DEGREES) for pair, mixtures in together.items()}
     unclear = []
     for pair, mixtures in together.items():
-        others = {other: colours for other, colours in together.items() if other != pair}
-        if rival := _nearest_rival(mixtures, alone, 1 / 3) or _nearest_rival(mixtures, others, 1 / 2):
+        others = {other: colours for other, colours in together.items() if other != pair and not like_a_dye[other]}
+        if rival := like_a_dye[pair] or _nearest_rival(mixtures, others, 1 / 2, SAME_HUE_DEGREES):
             unclear.append(UnclearMixture(pair[0], pair[1], rival))
     return unclear
-
-
-def _lie_apart(first: Stain, second: Stain) -> bool:
-    return "any" not in (first.pattern, second.pattern) and (first.pattern == "nuclear") != (
-        second.pattern == "nuclear"
-    )
 
 
 def _mixed(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return (1 - shares) * first + shares * second
 
 
-def _nearest_rival(mixtures: np.ndarray, rivals: Colours, share: float) -> tuple[str, ...] | None:
+def _nearest_rival(mixtures: np.ndarray, rivals: Colours, share: float, degrees: float) -> tuple[str, ...] | None:
     apart = {names: np.quantile(hue_angle(mixtures[:, None], rivals[names]).min(axis=1), share) for names in rivals}
-    return min((names for names in apart if apart[names] < SAME_HUE_DEGREES), key=apart.__getitem__, default=None)
+    return min((names for names in apart if apart[names] < degrees), key=apart.__getitem__, default=None)

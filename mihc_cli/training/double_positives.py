@@ -9,7 +9,8 @@ from mihc_cli.networks.cell_net import MPP
 from mihc_cli.training.canvas import DOUBTFUL, Canvas, soft_step
 from mihc_cli.training.epithelium import Marker
 
-LEAST_DENSITY = 0.6  # mean over the cell, summed over R, G and B; a fainter second stain is not clearly there
+LEAST_DENSITY = 0.5  # mean over the cell, summed over R, G and B; a fainter second stain is not clearly there
+LEAST_AREA_UM2 = 20  # nor is one on the tip of a cell
 
 
 def draw_second_stains(canvas: Canvas, markers: Sequence[Marker], pairs: np.ndarray) -> None:
@@ -25,7 +26,7 @@ def draw_second_stains(canvas: Canvas, markers: Sequence[Marker], pairs: np.ndar
         second = int(rng.choice(np.flatnonzero(partners[first])))
         window = canvas.window(shape, margin=6)
         own = canvas.cell_map[window] == row + 1
-        if not own.any():
+        if own.sum() * MPP**2 < LEAST_AREA_UM2:
             continue
         # The noise is turned round so that the two stains do not share their texture.
         mottle, patches = canvas.mottle[::-1, ::-1][window], canvas.patches[::-1, ::-1][window]
@@ -33,9 +34,11 @@ def draw_second_stains(canvas: Canvas, markers: Sequence[Marker], pairs: np.ndar
         if is_nuclear[second] and not is_nuclear[first]:
             radius = min(shape.radius, rng.uniform(0.6, 0.8) * MPP * math.sqrt(own.sum() / math.pi))
             nucleus = soft_step(canvas.inward(shape._replace(radius=radius), window, 0.25), rng.uniform(0.6, 1.2))
-            density = canvas.spread(markers[second].strength, 0.35) * texture * nucleus
+            room, density = 1.0, canvas.spread(markers[second].strength, 0.35) * texture * nucleus
         else:
-            density = canvas.layers[first][window] * own * texture * rng.uniform(0.45, 1)
+            room = rng.uniform(0.6, 1)  # two chromogens in one place leave less of each
+            density = canvas.layers[first][window] * own * texture * room * rng.uniform(0.5, 1)
         if density[own].mean() >= LEAST_DENSITY:
+            canvas.layers[first][window][own] *= room
             canvas.layers[second][window] += density
             canvas.second_stains[row] = second

@@ -17,6 +17,7 @@ from mihc_cli.networks.model import Model, ModelInfo, load_model, save_model
 from mihc_cli.objects.labels import class_key, dot_counts
 from mihc_cli.progress import Progress
 from mihc_cli.training.loop import Trainer, run_name
+from mihc_cli.training.new_panel import PURE_SHARE, is_new_panel, pure_dyes
 from mihc_cli.training.objective import Objective
 from mihc_cli.training.patches import Patch, TrainingImage, dotted_patches, unlabelled_patches
 from mihc_cli.training.regions import Region, area_of, hold_out
@@ -25,10 +26,10 @@ from mihc_cli.training.self_training import self_dotted, tissue_densities
 from mihc_cli.training.warm_start import adapted_network
 
 DEFAULT_STEPS = 600
-BATCH, SELF_DOTTED_SHARE = 12, 5  # crops
+BATCH, SELF_DOTTED_SHARE, NEW_SELF_DOTTED_SHARE = 12, 5, 2  # crops
 VALIDATION_POINT = 0.4
 UNLABELLED_PATCHES = 120
-RATE_FROM_NOTHING, RATE_FROM_MODEL = 5e-3, 2e-3
+RATE_FROM_NOTHING, RATE_TO_NEW_PANEL, RATE_FROM_MODEL = 5e-3, 3e-3, 2e-3
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Recipe:
     simulated: bool = True
     paper_losses: bool = True
     self_training: bool = True
-    double_positives: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,15 +77,18 @@ def fit(
     torch.manual_seed(recipe.seed)
     network = adapted_network(start, info) if start else info.new_network()
     device = best_device()
-    rate = RATE_FROM_MODEL if start else RATE_FROM_NOTHING
+    is_new = is_new_panel(info.panel)
+    rate = RATE_FROM_NOTHING if not start else RATE_TO_NEW_PANEL if is_new else RATE_FROM_MODEL
     trainer = Trainer(network, recipe.steps, rate, folder / "checkpoint.safetensors", device)
     if trainer.step:
         progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
-    objective = Objective(info, device, recipe.paper_losses)
-    pairs = clear_pairs(info.panel) if recipe.double_positives else None
+    objective = Objective(info, device, recipe.paper_losses, is_new)
+    pairs = clear_pairs(info.panel) if is_new else None
 
     def batches(dotted: list[Patch], share: int) -> Batches:
         colours = [info.panel.densities(), *([tissue_densities(info, dotted)] if dotted else [])]
+        if is_new:
+            colours = [colours[0], *[pure_dyes(info, colours[-1], recipe.seed)] * PURE_SHARE]
         share, unlabelled = share * bool(dotted), int(bool(tissue))
         simulated = (BATCH - share - unlabelled) * recipe.simulated
         mix = Mix(simulated, BATCH - simulated - unlabelled, unlabelled)
@@ -107,7 +110,8 @@ def fit(
         if every_dot or not recipe.self_training:
             second = batches(every_dot, dotted_share)
         else:
-            second = batches(self_dotted(midway, tissue), SELF_DOTTED_SHARE)
+            share = NEW_SELF_DOTTED_SHARE if is_new else SELF_DOTTED_SHARE
+            second = batches(self_dotted(midway, tissue, singles_only=is_new), share)
         trainer.run(recipe.steps, second, objective, advance)
     shutil.rmtree(folder)
     return Fitted(Model(info, network.cpu()), held_out, validation)

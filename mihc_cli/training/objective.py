@@ -11,11 +11,13 @@ from mihc_cli.training.loop import Batch
 
 WEIGHTS = {"heat": 10.0, "classes": 3.0, "inside": 1.0, "offset": 2.0, "shares": 0.5}
 PAPER_WEIGHTS = {"reconstruction": 2.0, "inverse": 0.05, "label": 2.0}
+NEW_SHARES = 4  # times the weight, for a new panel: its second stains show only in the shares
 
 
 class Objective:
-    def __init__(self, info: ModelInfo, device: torch.device, paper_losses: bool = True) -> None:
+    def __init__(self, info: ModelInfo, device: torch.device, paper_losses: bool = True, is_new: bool = False) -> None:
         self.weights = WEIGHTS | {name: weight * paper_losses for name, weight in PAPER_WEIGHTS.items()}
+        self.weights["shares"] *= NEW_SHARES if is_new else 1
         self.dyes = torch.from_numpy(info.panel.densities()).to(device)
         self.white = torch.tensor(info.panel.background, dtype=torch.float32, device=device)
         self.stainless = torch.tensor([entry.stain is None for entry in info.classes], device=device)

@@ -13,6 +13,7 @@ from mihc_cli.networks.model import ModelInfo
 from mihc_cli.stains.optics import optical_density
 from mihc_cli.training.canvas import DOUBTFUL, Tissue
 from mihc_cli.training.loop import Batch
+from mihc_cli.training.new_panel import OWN_VARIATION, with_doubt
 from mihc_cli.training.patches import Patch
 from mihc_cli.training.scanner import NOMINAL_WHITE, misbalanced, rescanned, scan
 from mihc_cli.training.simulator import simulate_tissue
@@ -35,10 +36,15 @@ class SimulatedCrops:
     def __init__(
         self, info: ModelInfo, dye_densities: Sequence[np.ndarray], seed: int, pairs: np.ndarray | None = None
     ) -> None:
-        """`dye_densities` holds each known version of the panel's colours, and `pairs` the double positives."""
+        """`dye_densities` holds each known version of the panel's colours, and `pairs` is given for a new panel."""
         self.targets, self.dye_densities, self.pairs = Targets(info), dye_densities, pairs
-        self.scene = lru_cache(2 * SCENES_IN_USE)(
-            lambda number: simulate_tissue(info.panel, SCENE, np.random.default_rng([seed, 0, number]), pairs)
+        self.panel, self.seed = info.panel, seed
+        self.scene = lru_cache(2 * SCENES_IN_USE)(self._scene)
+
+    def _scene(self, number: int) -> Tissue:
+        rng = np.random.default_rng([self.seed, 0, number])
+        return simulate_tissue(
+            self.panel if self.pairs is None else with_doubt(self.panel, rng), SCENE, rng, self.pairs
         )
 
     def draw(self, first_scene: int, rng: np.random.Generator) -> Example:
@@ -47,7 +53,7 @@ class SimulatedCrops:
         strengths = np.asarray(rng.lognormal(0, 0.15, tissue.layers.shape[-1]), np.float32)
         tissue = replace(tissue, layers=tissue.layers * strengths)
         # A mixture shows only in a fine shade of hue, so most crops must be close to the lab's own colours.
-        variation = 1.0 if self.pairs is None else rng.uniform(0.2, 1)
+        variation = 1.0 if self.pairs is None else max(rng.uniform(-0.4, 1), OWN_VARIATION)
         image = scan(tissue.layers, densities, NOMINAL_WHITE, rng, variation)
         return self.targets.simulated(misbalanced(image, rng), tissue)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mihc_cli.inference.detector import Detector
 from mihc_cli.networks.model import Model, ModelInfo
-from mihc_cli.objects.cells import CONFIDENCE
+from mihc_cli.objects.cells import CONFIDENCE, positive
 from mihc_cli.stains.optics import optical_density
 from mihc_cli.training.canvas import DOUBTFUL
 from mihc_cli.training.classes import DOTS_LOOKED_AT, WINDOW_REACH, measured_densities
@@ -18,7 +18,7 @@ POSSIBLE = 0.15
 LEAST_CELLS = 10  # of a stain, to measure its colour
 
 
-def self_dotted(model: Model, patches: Sequence[Patch]) -> list[Patch]:
+def self_dotted(model: Model, patches: Sequence[Patch], singles_only: bool) -> list[Patch]:
     """Dot the patches with the model's stained cells, or return none if it is sure of no cell.
 
     The others are doubtful. That includes `Unstained` ones, or pale cells of a rare stain would be learned away.
@@ -31,6 +31,8 @@ def self_dotted(model: Model, patches: Sequence[Patch]) -> list[Patch]:
         size = len(patch.rgb)
         cells = detector.cells(detector.maps(patch.rgb[None], patch.white)[0], (0, 0, size, size), model.mpp)
         sure = (cells.measurements[CONFIDENCE] >= SURE) & is_stained[cells.class_index]
+        if singles_only:
+            sure &= sum(cells.measurements[positive(stain.name)] for stain in model.panel.stains) == 1
         complete = np.pad(np.ones((size - 16, size - 16), np.uint8), 8)
         classes_found = np.where(sure, cells.class_index, DOUBTFUL)
         dotted.append(replace(patch, dots=cells.centroids(), classes=classes_found, own_dots=sure, complete=complete))

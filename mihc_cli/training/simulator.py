@@ -8,6 +8,7 @@ import numpy as np
 
 from mihc_cli.networks.cell_net import MPP
 from mihc_cli.stains.panel import Panel
+from mihc_cli.stains.picking import USUAL_STRENGTH
 from mihc_cli.training.canvas import COUNTERSTAIN, NEUTRAL, Canvas, Ellipse, Tissue, soft_step
 from mihc_cli.training.cell_kinds import (
     draw_budding,
@@ -20,7 +21,6 @@ from mihc_cli.training.cell_kinds import (
 from mihc_cli.training.double_positives import draw_second_stains
 from mihc_cli.training.epithelium import Marker, draw_epithelium
 
-USUAL_STRENGTH = 2.8  # summed optical density of a well-stained cell
 SCATTERED = {"granular": 3, "membrane": 1.3, "nuclear": 1.3, "cytoplasm": 0.45}  # how common, among lone cells
 SHEET_RADIUS = 5.5  # µm; stained cells larger than this grow in sheets
 

@@ -88,6 +88,8 @@ def annotate(
     options = _Options(objects, derived_classes, keep_artefacts or not is_default, tile_side)
 
     def finish(job: SlideJob) -> AnnotatedSlide:
+        if objects == "cells":
+            job.image.require_cell_detail()
         if job.image.entry and out is None:
             return _into_project(job, options)
         return _into_folder(job, options, out or found.folder / objects)

@@ -35,12 +35,13 @@ def test_a_mixture_with_a_third_stains_colour_is_unclear():
     assert ("yellow", "teal", ("lime",)) in unclear
 
 
-def test_a_nuclear_stain_does_not_mix_with_one_on_the_membrane():
+def test_a_nuclear_stain_does_not_mix_with_one_in_the_cytoplasm():
     def pairs(**patterns):
         return [each[:2] for each in unclear_mixtures(panel_of("yellow", "purple", "dab", **patterns))]
 
     assert ("yellow", "purple") in pairs(yellow="nuclear")
-    assert ("yellow", "purple") not in pairs(yellow="nuclear", purple="membrane")
+    assert ("yellow", "purple") in pairs(yellow="nuclear", purple="membrane")
+    assert ("yellow", "purple") not in pairs(yellow="nuclear", purple="cytoplasm")
 
 
 def tissue(panel, extra=None):
