@@ -105,9 +105,9 @@ def check(
             console.print(f"Flagged: {line}", style="yellow")
         if result.slides:
             console.print(f"The panel explains {len(result.slides) - len(flagged)} of {len(result.slides)} images.")
-    counts = {"pairs too alike": result.alike, "images flagged": flagged, "images not read": result.failed}
-    if problems := [f"{kind}: {len(found)}" for kind, found in counts.items() if found]:
-        raise MihcError(f"The check found {'; '.join(problems)}.")
+    counts = {"Pairs too alike": len(result.alike), "Images flagged": len(flagged), "Not read": len(result.failed)}
+    if problems := [f"{kind}: {count}." for kind, count in counts.items() if count]:
+        raise MihcError(" ".join(problems))
 
 
 @panel.command()

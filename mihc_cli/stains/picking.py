@@ -17,6 +17,7 @@ LEAST_BLACK = 1.6  # paler grey than this is unstained tissue
 DARKEST_PICK = 4.5
 CLIPPED = 3.2  # a channel this dense has lost its hue
 WELL_STAINED = 85  # percentile of a stain's pixels
+SHEET_CELL_UM = 15.0
 SECTORS = 12
 LEAST_PIXELS = 50
 USUAL_STRENGTH = 2.8  # of a well-stained cell
@@ -96,7 +97,17 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
     roughness = float(np.median(np.abs(total - smooth)[own] / np.maximum(smooth[own], 0.1)))
     core = float(np.median(total[:, distance < 0.3 * diameter]))
     pattern = _pattern(diameter, roughness, core, hollow=profile[0] < 0.6 * profile[peak])
+    if pattern == "nuclear" and _in_sheets(total * marker * (hue_angle(windows, density) < 20), distance):
+        return Look(density, "cytoplasm", SHEET_CELL_UM)
     return Look(density, pattern, round(diameter, 1))
+
+
+def _in_sheets(amounts: np.ndarray, distance: np.ndarray) -> bool:
+    """A lone epithelial cell is as solid as a nucleus. Sheets show as wide stain round some dots' paler centres."""
+    centre, ring = amounts[:, distance < 1.5].mean(axis=1), np.median(amounts[:, (distance > 3) & (distance < 6.5)], 1)
+    hollow = (ring > LEAST_MARKER) & (centre < 0.7 * ring)
+    wide = (amounts[:, (distance > 6) & (distance < 10)] > 0).mean(axis=1) > 0.6
+    return bool(min(hollow.mean(), wide.mean()) >= 0.2)
 
 
 def _pattern(diameter: float, roughness: float, core: float, hollow: bool) -> Pattern:
@@ -110,15 +121,8 @@ def _pattern(diameter: float, roughness: float, core: float, hollow: bool) -> Pa
 def stain_density(pixels: np.ndarray, strength: float | None = None) -> np.ndarray:
     """Return the density of a well-stained cell, from marker pixels (n, 3) that are mostly of one stain."""
     unclipped = pixels[pixels.max(axis=1) < CLIPPED]
-    return _typical(unclipped if len(unclipped) > 10 else pixels, _pickable(strength or strength_of(pixels)))
-
-
-def strength_of(pixels: np.ndarray) -> float:
-    return _pickable(float(np.percentile(pixels.sum(axis=1), WELL_STAINED)))
-
-
-def _pickable(strength: float) -> float:
-    return min(max(strength, 1.5), DARKEST_PICK)
+    strength = strength or np.percentile(pixels.sum(axis=1), WELL_STAINED)
+    return _typical(unclipped if len(unclipped) > 10 else pixels, np.clip(strength, 1.5, DARKEST_PICK))
 
 
 def _typical(pixels: np.ndarray, strength: float) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter, uniform_filter
 
 from mihc_cli.stains.optics import hue_angle, hues, tints
-from mihc_cli.stains.picking import LEAST_MARKER, REACH_UM, Look, is_marker, look_of, stain_density, strength_of
+from mihc_cli.stains.picking import LEAST_MARKER, REACH_UM, Look, is_marker, look_of, stain_density
 from mihc_cli.stains.separability import ALIKE_DEGREES
 
 LEAST_STRONG = 1.1  # optical density summed over R, G and B
@@ -32,18 +32,22 @@ def strong_pixels(patches: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
 def refined(pixels: np.ndarray, rough: np.ndarray) -> list[np.ndarray | None]:
     """Move each rough density (stains, 3) to its own streak among strong pixels. A stain with none gets None."""
     clear = pixels[pixels.max(axis=1) < DARKEST_CHANNEL]
-    found, present = _streaks(clear, rough, np.ones(len(rough), bool))
-    if not present.all():  # an absent stain wanders off and takes others' pixels, so hold it still and start again
-        found, present = _streaks(clear, rough, present)
+    present = np.ones(len(rough), bool)
+    found, lost = _streaks(clear, rough, present)
+    while lost.any():  # an absent stain wanders off and takes others' pixels, so hold it still and start again
+        present[np.where(lost, hue_angle(found, rough), -1).argmax()] = False
+        found, lost = _streaks(clear, rough, present)
     owners = owners_of(pixels, found, REACHES[0])
     return [
-        hues(density) * strength_of(pixels[owners == index]) if present[index] and (owners == index).any() else None
+        hues(density) * stain_density(pixels[owners == index]).sum()
+        if present[index] and (owners == index).any()
+        else None
         for index, density in enumerate(found)
     ]
 
 
 def _streaks(pixels: np.ndarray, rough: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the densities after moving, and which of them came to a streak of their own."""
+    """Return the densities after moving, and which of those that moved came to no streak of their own."""
     found = rough.copy()
     for reach in REACHES:
         owners = owners_of(pixels, found, reach)
@@ -53,7 +57,7 @@ def _streaks(pixels: np.ndarray, rough: np.ndarray, moving: np.ndarray) -> tuple
     moved = hue_angle(found, rough)
     merged = (hue_angle(found[:, None], found) < ALIKE_DEGREES) & (hue_angle(rough[:, None], rough) >= ALIKE_DEGREES)
     strayed = (merged & (moved[:, None] > moved)).any(axis=1)
-    return found, moving & ~strayed & [_is_streak(pixels, density) for density in found]
+    return found, moving & (strayed | [not _is_streak(pixels, density) for density in found])
 
 
 def _offsets(pixels: np.ndarray, densities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
