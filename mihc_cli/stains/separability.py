@@ -21,7 +21,7 @@ class AlikePair(NamedTuple):
     degrees: float
 
     def __str__(self) -> str:
-        return f"{self.first} and {self.second} are too alike to separate: their hues are {self.degrees:.0f}° apart."
+        return f"{self.first} and {self.second} are too alike to separate: their hues are {int(self.degrees)}° apart."
 
 
 class UnclearMixture(NamedTuple):
