@@ -98,6 +98,7 @@ def _opened(
     else:
         if to == "ihc":
             raise NotBrightfieldError(f"{image.name} is brightfield already.")
+    image.require_cell_detail()
     return image, Translator(model, slide, slide.snapped(model.info.mpp / image.mpp))
 
 

@@ -1,7 +1,7 @@
 """A translation model from unpaired IHC and fluorescence."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -57,9 +57,11 @@ def train_translation(
         raise MihcError(f"The channel {marker} holds only noise. Include images with positive cells.")
     ratio = float(np.quantile(positive, 1 - POSITIVE_SLIDES))
     rng = np.random.default_rng([recipe.seed, 5])
-    ihc_patches = _patches([image for image, _ in whites], "IHC", recipe, rng, progress)
-    scaled = [FluorescenceImage.of(image, nuclear, marker, ratio) for image, _ in ratios]
-    if_patches = _patches(scaled, "fluorescence", recipe, rng, progress)
+    stained, glowing = _with_own_sizes(
+        [image for image, _ in whites], [FluorescenceImage.of(image, nuclear, marker, ratio) for image, _ in ratios]
+    )
+    ihc_patches = _patches(stained, "IHC", recipe, rng, progress)
+    if_patches = _patches(glowing, "fluorescence", recipe, rng, progress)
     references = (rng.choice(each.reshape(-1, 3), REFERENCE_PIXELS) for each in (ihc_patches, if_patches))
     info = TranslationInfo(
         preset=recipe.preset,
@@ -108,6 +110,15 @@ def _usable(
     return usable
 
 
+def _with_own_sizes(*kinds: Sequence[SourceImage]) -> list[Sequence[SourceImage]]:
+    """The two kinds come from two scanners, so an `--mpp` that only one of them needs says nothing of the other."""
+    sized = [all((image.entry and image.entry.mpp) or image.open().mpp for image in images) for images in kinds]
+    return [
+        [replace(image, given_mpp=None) for image in images] if is_sized and not all(sized) else images
+        for images, is_sized in zip(kinds, sized, strict=True)
+    ]
+
+
 def _patches(
     images: Sequence[SourceImage], kind: str, recipe: Recipe, rng: np.random.Generator, progress: Progress
 ) -> np.ndarray:
@@ -115,6 +126,7 @@ def _patches(
     preset, patches = PRESETS[recipe.preset], []
     with progress.task(f"Sampling {kind}", len(images)) as advance:
         for image in images:
+            image.require_cell_detail()
             slide = image.open()
             downsample = slide.snapped(MPP / image.mpp)
             ignored = shapely.union_all(Labels.of(image.annotations()).ignored_areas)

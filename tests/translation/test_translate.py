@@ -61,6 +61,14 @@ def test_a_short_training_finds_the_marker_and_the_nuclei(lab, tmp_path):
     assert marker > 0.85
 
 
+def test_a_pixel_size_for_one_kind_leaves_the_other_its_own(lab, tmp_path):
+    tifffile.imwrite(tmp_path / "unsized.tif", tifffile.imread(lab / "ihc.ome.tif"))
+    options = {"nuclear": "DAPI", "marker": "Marker", "out": tmp_path / "model", "recipe": Recipe(steps=1)}
+    with pytest.raises(MihcError, match="has no pixel size"):
+        train_translation([tmp_path / "unsized.tif"], [lab], **options)
+    assert train_translation([tmp_path / "unsized.tif"], [lab], mpp=0.25, **options).path.is_file()
+
+
 def test_an_interrupted_training_resumes_to_the_same_model(lab, tmp_path):
     class Interrupting(Progress):
         def __init__(self, after):
