@@ -77,5 +77,6 @@ def write_project(folder: Path, images: dict[Path, dict]) -> Path:
         for number, (path, builder) in enumerate(images.items(), 1)
     ]
     path = folder / "project.qpproj"
-    path.write_text(json.dumps({"version": "0.6.0", "uri": path.as_uri(), "lastID": len(records), "images": records}))
+    facts = {"version": "0.6.0", "createTimestamp": 0, "modifyTimestamp": 0, "uri": path.as_uri()}
+    path.write_text(json.dumps({**facts, "lastID": len(records), "images": records}))
     return path

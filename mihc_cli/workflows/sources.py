@@ -139,7 +139,9 @@ def open_sources(
         for image in _images_at(root, synthetic)
     }
     labelled = _with_label_files(list(distinct.values()))
-    found = [replace(image, stem=stem, given_mpp=mpp) for image, stem in _with_stems(labelled)]
+    found = [
+        replace(image, stem=stem, given_mpp=None if image.is_made else mpp) for image, stem in _with_stems(labelled)
+    ]
     home = next((image.project.folder for image in found if image.project), roots[0])
     for name in images:
         if not any(_is_called(image, name) for image in found):
