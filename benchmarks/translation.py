@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -22,6 +23,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
+import psutil
 import shapely
 import tifffile
 import typer
@@ -228,6 +230,20 @@ def write_fluorescence_mosaic(path: Path, fields: list[np.ndarray], tiles: int) 
     tifffile.imwrite(path, planes, shape=shape, dtype=np.uint16, tile=(SIZE, SIZE), ome=True, metadata=metadata)
 
 
+def cost_of(*arguments: object) -> tuple[float, int]:
+    """Return a command's CPU seconds and peak bytes. Memory is sampled, as the kernel's peak includes our own."""
+    before, peak = os.times(), 0
+    process = psutil.Popen([Path(sys.executable).with_name("mihc"), *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        time.sleep(0.05)
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, process.memory_info().rss)
+    if process.returncode:
+        sys.exit("mihc failed")
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system, peak
+
+
 def applied(model: Path, to: str, mm2: float, _: Path) -> Figures:
     """Measure the whole command on a slide that is tissue throughout."""
     pairs = [simulate_pair("nuclear", SIZE, SEEDS[0], field) for field in range(4)]
@@ -238,23 +254,10 @@ def applied(model: Path, to: str, mm2: float, _: Path) -> Figures:
             write_mosaic(slide, fields, mm2 / MOSAIC_MPP**2 / 1000)
         else:
             write_fluorescence_mosaic(slide, [pair.counts for pair in pairs], round(mm2**0.5 * 1000 / MPP / SIZE))
-        command = [
-            Path(sys.executable).with_name("mihc"),
-            "translate",
-            "apply",
-            slide,
-            "--model",
-            model,
-            "--out",
-            folder,
-        ]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        if status:
-            sys.exit("mihc translate apply failed")
+        seconds, peak = cost_of("translate", "apply", slide, "--model", model, "--out", folder)
         with tifffile.TiffFile(next(Path(folder).glob("*.synthetic-*"))) as tiff:
             area = tiff.pages.first.imagewidth * tiff.pages.first.imagelength * MPP**2 / 1e6
-    seconds = usage.ru_utime + usage.ru_stime
-    return {"mm²": area, "CPU seconds": seconds, "mm² a CPU second": area / seconds, "Peak GB": usage.ru_maxrss / 1e6}
+    return {"mm²": area, "CPU seconds": seconds, "mm² a CPU second": area / seconds, "Peak GB": peak / 1e9}
 
 
 def slides(work: Path) -> dict[str, bool]:

@@ -38,6 +38,9 @@ class TranslationModel:
     def fingerprint(self) -> str:
         return fingerprint_of(self.info, self.generators)
 
+    def with_info(self, **changes: object) -> "TranslationModel":
+        return TranslationModel(self.info.model_copy(update=changes), self.generators)
+
     def save(self, path: Path) -> None:
         write_weights(path, self.info, self.generators)
 
