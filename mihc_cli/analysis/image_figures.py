@@ -22,10 +22,12 @@ from mihc_cli.analysis.neighbours import enrichment, nearest_distances
 from mihc_cli.analysis.nests import NestMargin, nest_margin
 from mihc_cli.analysis.questions import Questions
 from mihc_cli.analysis.zones import CellIndex, Ground, Zone
+from mihc_cli.errors import MihcError
 from mihc_cli.objects.cells import AREA, Cells
 from mihc_cli.objects.labels import class_key
 from mihc_cli.objects.path_object import PathObject
 
+MOST_CLASSES = 100  # each adds a distance to every cell
 USUAL_CELL_UM2 = 150.0
 MEDIAN_DISTANCE = "median distance to tumor um"
 NEIGHBOURS = pa.schema(
@@ -76,6 +78,8 @@ def measure_image(
     segments: Segments | None = None,
 ) -> ImageFigures:
     """The cells need their positive calls. A zone in which no cells were looked for gets no row, rather than zeros."""
+    if len(cells.classes) > MOST_CLASSES:
+        raise MihcError(f"Its cells have {len(cells.classes)} classes, and a report takes {MOST_CLASSES}.")
     index, areas = CellIndex(cells.xy), zones.drawn_areas(annotations)
     whole = Zone(zones.IMAGE, "Image", ground.frame, np.arange(len(cells)))
     cores = list(zones.core_zones(annotations, index))

@@ -118,6 +118,8 @@ class PlacedCells:
         ledger = dict(zip(properties[::2], properties[1::2], strict=True)).get(LEDGER_KEY, np.array([LEDGER_VERSION]))
         if ledger[0] != LEDGER_VERSION:
             raise ValueError("a newer mihc annotated it")
+        if not len(self.ids):  # deleting every cell asks for a fresh start
+            return np.empty((0, 3))
         rows = ledger[1:].astype(">u8").reshape(-1, 3)
         missing = of_runs(rows[:, 0], self.received) & ~np.isin(rows[:, 0], self._numbers)
         return rows[missing].view(">f4")[:, [2, 3, 5]].astype(float)

@@ -28,6 +28,7 @@ from mihc_cli.stains.panel import Panel
 from mihc_cli.stains.separability import unclear_mixtures
 from mihc_cli.workflows.cohort import NothingWithinError
 from mihc_cli.workflows.panel_samples import slide_fit
+from mihc_cli.workflows.panel_store import choose_panel
 from mihc_cli.workflows.report_agreement import agreement_of
 from mihc_cli.workflows.report_origins import Origins
 from mihc_cli.workflows.report_results import NoResultsError, Results, ResultsReader
@@ -78,7 +79,8 @@ def report(
     if anndata and not find_spec("anndata"):
         raise MihcError("--anndata needs the anndata extra: pip install 'mihc[anndata]'")
     found = open_sources(sources, mpp, images)
-    reader = ResultsReader(found.folder, results, Origins(found.folder, model, panel), within, pool_models)
+    origins = Origins(model, choose_panel(found.folder, panel) if panel else None)
+    reader = ResultsReader(found.folder, results, origins, within, pool_models)
     if not any(reader.path(image, "cells").is_file() for image in found.images):
         place = f"in {results}" if results else "yet"
         raise MihcError(
@@ -187,10 +189,8 @@ class _Gathered:
         """Refuse to write a report of nothing, or one in which a misspelt name would give wrong figures."""
         self.cohorts = {name: cohort for name, cohort in self.cohorts.items() if cohort.images}
         if not self.cohorts:
-            problems = [*self.failed, *self.skipped]
-            raise MihcError(
-                problems[0] + (f" The other {len(problems) - 1} images give nothing either." if problems[1:] else "")
-            )
+            first, *others = [*self.failed, *self.skipped]
+            raise MihcError(f"None of the {len(others) + 1} images can be reported. {first}" if others else first)
         classes = dict.fromkeys(each.name for cohort in self.cohorts.values() for each in cohort.classes)
         for option, name in self._names():
             if f"{option} {name}" not in self.understood:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from mihc_cli.objects.path_object import PathObject
 from mihc_cli.qupath import qpdata, store
 from mihc_cli.qupath.placed import PlacedCells
 from mihc_cli.qupath.project import Entry
+from mihc_cli.slides.formats import image_stem
 from mihc_cli.slides.slide import Slide
 from mihc_cli.workflows.cohort import chosen_area
 from mihc_cli.workflows.report_origins import Origin, Origins
@@ -59,7 +61,7 @@ class Results:
 
 @dataclass(frozen=True)
 class ResultsReader:
-    """`folder` is `mihc/`, and `out` a folder that `annotate --out` wrote."""
+    """`folder` is the first source's `mihc/`, and `out` a folder that `annotate --out` wrote."""
 
     folder: Path
     out: Path | None
@@ -68,9 +70,13 @@ class ResultsReader:
     pool_models: bool
 
     def path(self, image: SourceImage, kind: store.ResultKind) -> Path:
-        if image.entry and not (self.out and kind == "cells"):
+        if self.out and kind == "cells":
+            return self.out / f"{image.stem}.geojson"
+        if image.entry:
             return store.results_path(image.entry, kind)
-        return (self.out if self.out and kind == "cells" else self.folder / kind) / f"{image.stem}.geojson"
+        # Folders that were annotated together share the first one's `mihc`. Annotated apart, each has its own.
+        shared, own = self.folder / kind / f"{image.stem}.geojson", _own_folder(image)
+        return shared if shared.is_file() or own == self.folder else own / kind / f"{image_stem(image.name)}.geojson"
 
     def read(self, image: SourceImage) -> Results:
         path = self.path(image, "cells")
@@ -80,7 +86,11 @@ class ResultsReader:
         runs = _live(store.stored_runs(entry) if entry else store.runs_in(path))
         placed = _placed(entry) if entry else None
         annotations = placed.annotations if placed else image.annotations()
-        found = read_cell_table(path)
+        flags: list[str] = []
+        with ThreadPoolExecutor(1) as pool:  # the slide's overview takes as long as reading 100,000 cells
+            opening = pool.submit(_opened, image, flags)
+            found = read_cell_table(path)
+        slide = opening.result()
         if self.out and runs and list(found.measurements) == [AREA]:
             raise MihcError(f"{path} holds stain segments, not cells.")
         imported = placed.runs() if placed else set()
@@ -95,8 +105,8 @@ class ResultsReader:
         cells, corrections = with_corrections(found, placed, markers) if placed else (found, None)
         del placed  # it holds the whole data file
 
-        flags = ["its results are not yet imported into QuPath; run mihc sync"] if waiting else []
-        slide = _opened(image, flags)
+        if waiting:
+            flags.insert(0, "its results are not yet imported into QuPath; run mihc sync")
         mpp, cells = _pixel_size(image, slide, runs, cells, flags)
         labels = Labels.of(annotations)
         chosen, ignored = chosen_area(image.name, annotations, self.within), shapely.union_all(labels.ignored_areas)
@@ -133,13 +143,18 @@ class ResultsReader:
         return None
 
     def _origin(self, image: SourceImage, runs: list[Run], found: CellTable) -> Origin:
-        origin, models = self.origins.of(runs[-1]["provenance"] if runs else {}, found), _models(runs)
+        provenance, models = runs[-1]["provenance"] if runs else {}, _models(runs)
+        origin = self.origins.of([_own_folder(image), self.folder], provenance, found)
         if len(models) > 1 and not self.pool_models:
             raise MihcError(
                 f"{image.name} has cells from the models {' and '.join(models)}. "
                 "Annotate the whole of it again, or give --pool-models."
             )
         return replace(origin, model=" + ".join(models))
+
+
+def _own_folder(image: SourceImage) -> Path:
+    return image.project.mihc_folder if image.project else image.path.parent / "mihc"
 
 
 def _placed(entry: Entry) -> PlacedCells | None:

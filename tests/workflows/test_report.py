@@ -191,6 +191,13 @@ def test_models_are_pooled_only_when_asked(tmp_path):
     assert [row["Class Mitosis: count"] for row in rows(pooled)] == [0, 5, None]
 
 
+def test_folders_annotated_apart_are_reported_together(tmp_path):
+    write_image(tmp_path / "one", "a", CELLS[:20])
+    write_image(tmp_path / "two", "a", CELLS[:30])
+    result = report([tmp_path / "one", tmp_path / "two"])
+    assert [(row["image_id"], row["cells"]) for row in rows(result)] == [("a", 20), ("a-2", 30)]
+
+
 def test_agreement_counts_the_dots_of_reviewed_regions_and_examples(tmp_path):
     regions = [shapely.box(200, 200, 400, 400), shapely.box(400, 200, 600, 400)]
     found = [(250, 250), (300, 300), (350, 350), (450, 250), (1000, 600)]
