@@ -45,3 +45,14 @@ def folded(rgb: np.ndarray, white: tuple, depth: np.ndarray) -> np.ndarray:
 
 def blurred(rgb: np.ndarray, depth: np.ndarray, sigma: float) -> np.ndarray:
     return np.where(depth[..., None] > 0, cv2.GaussianBlur(rgb, (0, 0), sigma), rgb)
+
+
+def sooty(rgb: np.ndarray, white: tuple, mpp: float, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Put a clump of black grains, about the size of a macrophage, at each x, y."""
+    soot = np.zeros(rgb.shape[:2], np.float32)
+    for place in places:
+        for grain in rng.normal(place, rng.uniform(1.2, 2.5) / mpp, (rng.integers(8, 30), 2)):
+            cv2.circle(soot, grain.astype(int).tolist(), round(rng.uniform(0.4, 1.2) / mpp), (rng.uniform(1, 3),), -1)
+    return transmitted(
+        optical_density(rgb, white) + cv2.GaussianBlur(soot, (0, 0), 0.3 / mpp)[..., None] * (0.9, 1, 1.1), white
+    )

@@ -72,20 +72,21 @@ def changes() -> Iterator[tuple[str, Callable[[Field], np.ndarray]]]:
     yield "0.5 µm", lambda f: cv2.resize(f.rgb, None, fx=f.mpp / 0.5, fy=f.mpp / 0.5, interpolation=cv2.INTER_AREA)
 
 
+def mean_f1(fields: list[Field], found: list[Found], scale: float = 1) -> str:
+    names, totals = sorted({name for field in fields for name in field.labels.dots}), defaultdict(Tally)
+    for field, cells in zip(fields, found, strict=True):
+        placed, region = {name: cells[name] * scale for name in names}, shapely.union_all(field.labels.regions)
+        for name, tally in score(placed, field.labels, region, field.mpp).items():
+            totals[name] += tally
+    f1 = {name: tally.f1 for name, tally in totals.items() if tally.dots >= LEAST_DOTS}
+    return f"{np.mean(list(f1.values())):.3f} ({', '.join(f'{name} {value:.2f}' for name, value in f1.items())})"
+
+
 def batches(model: Path, fields: list[Field]) -> None:
-    names, first = sorted({name for field in fields for name in field.labels.dots}), None
     for change, changed in changes():
-        images, totals = [changed(field) for field in fields], defaultdict(Tally)
+        images = [changed(field) for field in fields]
         scale = fields[0].rgb.shape[1] / images[0].shape[1]
-        for field, found in zip(fields, found_in(model, images, fields[0].mpp * scale), strict=True):
-            placed, region = {name: found[name] * scale for name in names}, shapely.union_all(field.labels.regions)
-            for name, tally in score(placed, field.labels, region, field.mpp).items():
-                totals[name] += tally
-        f1 = {name: tally.f1 for name, tally in totals.items() if tally.dots >= LEAST_DOTS}
-        mean = np.mean(list(f1.values()))
-        first = first or mean
-        each = ", ".join(f"{name} {value:.2f}" for name, value in f1.items())
-        print(f"{change}: cell F1 {mean:.3f} ({mean - first:+.3f}); {each}", flush=True)
+        print(f"{change}: cell F1 {mean_f1(fields, found_in(model, images, fields[0].mpp * scale), scale)}", flush=True)
 
 
 def artefacts(model: Path, fields: list[Field]) -> None:
@@ -133,13 +134,18 @@ def controls(model: Path, fields: list[Field]) -> None:
         print(f"{name}: {dict(counts) or 'no cells'}", flush=True)
 
 
-def main(model: Path, folder: Path, mpp: float = 0.274, part: list[str] | None = None) -> None:
+def labelled_fields(folder: Path, mpp: float) -> list[Field]:
     fields = []
     for image in open_sources([folder], mpp).images:
         slide = image.open()
         fields.append(
             Field(slide.read(0, 0, slide.width, slide.height), slide.white, mpp, Labels.of(image.annotations()))
         )
+    return fields
+
+
+def main(model: Path, folder: Path, mpp: float = 0.274, part: list[str] | None = None) -> None:
+    fields = labelled_fields(folder, mpp)
     for measure in (batches, artefacts, controls):
         if not part or measure.__name__ in part:
             measure(model, fields)

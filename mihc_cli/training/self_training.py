@@ -24,7 +24,7 @@ def self_dotted(model: Model, patches: Sequence[Patch], singles_only: bool) -> l
     The others are doubtful. That includes `Unstained` ones, or pale cells of a rare stain would be learned away.
     """
     classes = tuple(entry.model_copy(update={"threshold": POSSIBLE}) for entry in model.info.classes)
-    detector = Detector(replace(model, info=model.info.model_copy(update={"classes": classes})))
+    detector = Detector(model.with_info(classes=classes))
     is_stained = np.array([entry.stain is not None for entry in classes])
     dotted = []
     for patch in patches:

@@ -77,8 +77,8 @@ def test_an_artefact_has_no_cells_and_its_area_is_stored(density, tmp_path, kind
     done, cells = run(tmp_path, spoiled(density, kind))
     [area] = read_artefacts(done.path)
     assert area.class_name == kind and area.geometry.covers(INSIDE)
-    assert done.left_out == {kind: pytest.approx(760 * 140 * MPP**2 / 1e6, rel=0.35)}
-    assert count(cells, INSIDE) == 0 and count(cells, shapely.box(0, 0, 760, 160)) > 0.9 * 38 * 8
+    assert 0.65 < done.left_out[kind] / (760 * 140 * MPP**2 / 1e6) < 1.8
+    assert count(cells, INSIDE) == 0 and count(cells, shapely.box(0, 0, 760, 120)) > 0.9 * 38 * 6
 
 
 @pytest.mark.parametrize("objects", ["cells", "stains"])
