@@ -23,6 +23,7 @@ from mihc_cli.workflows.demo import demo
 from mihc_cli.workflows.models import shipped_models
 
 FIELD = Path("mihc-demo/new-field.tif")
+NEED_AN_EXTRA = {"mihc_cli.analysis.anndata_file"}
 PRESS_TAB = """
 mihc --install-completion >/dev/null; source ~/.bashrc
 COMP_WORDS=(mihc ann); COMP_CWORD=1; _mihc_completion mihc; echo "${COMPREPLY[@]}"
@@ -45,7 +46,7 @@ def try_groovy() -> None:
     library = shipped_folder("qupath_scripts")
     report("the Groovy library is installed", (library / "mihc" / "Bridge.groovy").is_file())
     if not java.find_qupath():
-        print("  not run: the Groovy scripts, as QuPath was not found")
+        print("  not run: the Groovy scripts, as QuPath is absent or turned off")
         return
     project = open_project(write_project(Path.cwd(), {FIELD.absolute(): {}}))
     code = "println runScript('annotate_image', ['--panel', 'pdac7']); hierarchy.detectionObjects.size()"
@@ -56,7 +57,8 @@ def try_groovy() -> None:
 def main(full_demo: bool = False) -> None:
     print(f"  Python {platform.python_version()}, torch {version('torch')}, tifffile {version('tifffile')}")
     report("mihc is the installed one", Path(mihc_cli.__file__).is_relative_to(sys.prefix))
-    modules = [import_module(each.name) for each in pkgutil.walk_packages(mihc_cli.__path__, "mihc_cli.")]
+    names = (each.name for each in pkgutil.walk_packages(mihc_cli.__path__, "mihc_cli."))
+    modules = [import_module(name) for name in names if name not in NEED_AN_EXTRA]
     report(f"{len(modules)} modules import without the extras", modules)
 
     if full_demo:
