@@ -42,5 +42,5 @@ class Batches:
         for index in rng.integers(len(patches), size=preset.batch):
             x, y = rng.integers(patches.shape[1] - preset.crop + 1, size=2)
             crop = patches[index, y : y + preset.crop, x : x + preset.crop]
-            crops.append(np.rot90(crop[:: rng.choice([1, -1])], rng.integers(4)))
+            crops.append(np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4))))
         return np.stack(crops) / np.float32(255)

@@ -3,9 +3,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from translation.translation_files import SCALE, untrained
+from translation.translation_files import SCALE, spots, untrained
 
-from mihc_cli.translation.domains import absorbed, brightfield
+from mihc_cli.errors import MihcError
+from mihc_cli.translation.domains import StainScale, absorbed, brightfield
 from mihc_cli.translation.fit import trainer_for
 from mihc_cli.translation.networks import CycleGan
 from mihc_cli.translation.objective import losses
@@ -20,6 +21,16 @@ UNGUIDED = {"adversarial", "critics", "cycle", "identity", "embedding"}
 def test_virtual_ihc_and_stain_isolation_undo_each_other(marker, nuclear):
     fluorescence = np.array([0, marker, nuclear], np.float32)
     assert SCALE.pseudo_if(SCALE.pseudo_ihc(fluorescence))[1] == pytest.approx(marker, abs=1e-4)
+
+
+def test_the_scale_is_fitted_to_the_reference_and_knows_what_dab_hides():
+    nuclei, elsewhere = spots()[0], spots(seed=1)[0] * (spots()[0] < 0.01)
+    membrane, nuclear = np.dstack([0 * nuclei, elsewhere, nuclei]), np.dstack([0 * nuclei, spots()[1], nuclei])
+    fitted = StainScale.of(SCALE.pseudo_ihc(membrane), membrane)
+    assert (*fitted.dab, *fitted.hematoxylin, fitted.hidden_nuclei) == pytest.approx((0, 1.5, 0, 1, 0), abs=0.02)
+    assert StainScale.of(SCALE.pseudo_ihc(nuclear), nuclear).hidden_nuclei > 0.8
+    with pytest.raises(MihcError, match="next to no DAB"):
+        StainScale.of(SCALE.pseudo_ihc(membrane * (0, 0, 1)), membrane)
 
 
 @given(st.tuples(*[st.integers(0, 220)] * 3))
