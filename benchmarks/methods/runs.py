@@ -51,7 +51,7 @@ def _semi(share: float = 1, **variant) -> Run:
 
 ROWS = {
     **{str(method): Run(method) for method in Method},
-    **{f"default-{percent}%": Run(Method.DEFAULT, percent / 100) for percent in (0, 10, 30, 50)},
+    **{f"default-{percent}%": Run(Method.DEFAULT, percent / 100) for percent in (0, 10, 50)},
     "with-inverse": _table_ii(PAIR_STEPS),
     "no-inverse": _table_ii(PAIR_STEPS, inverse_weight=0),
 }

@@ -25,7 +25,7 @@ def stain_colours(panel: Panel) -> np.ndarray:
 
 def on_background(rgb: np.ndarray, white: Sequence[float], panel: Panel) -> np.ndarray:
     """Return uint8 pixels as they would be if the glass, now `white`, had the panel's background colour."""
-    return (rgb * (np.float32(panel.background) / np.float32(white))).round().clip(0, 255).astype(np.uint8)  # type: ignore[arg-type]
+    return (rgb * np.divide(panel.background, white, dtype=np.float32)).round().clip(0, 255).astype(np.uint8)
 
 
 def absorbance(rgb: ArrayLike) -> np.ndarray:

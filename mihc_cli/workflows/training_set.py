@@ -24,7 +24,7 @@ from mihc_cli.workflows.sources import SourceImage, Sources, open_sources
 
 HOW_TO_START = (
     "In QuPath, use the Points tool to dot about ten cells of each stain, with one point annotation for each, "
-    "classified by the stain's name, and save. Or give a panel with --panel."
+    "classified by the stain's name, and save. Or give --panel, or run mihc panel pick."
 )
 
 

@@ -10,7 +10,8 @@ from mihc_cli.errors import MihcError
 from mihc_cli.methods import Method
 from mihc_cli.networks.model import load_any_model
 from mihc_cli.stains.panel import Panel, Stain, write_panel
-from mihc_cli.training.paper_fit import PaperRecipe
+from mihc_cli.training.paper_fit import PLANS, PaperRecipe, Plan
+from mihc_cli.training.paper_objective import Variant
 from mihc_cli.training.simulated_fields import write_field
 from mihc_cli.workflows.annotate import annotate
 from mihc_cli.workflows.evaluate import evaluate
@@ -89,3 +90,25 @@ def test_each_mistake_is_named(field):
     shutil.rmtree(field / "mihc")
     with pytest.raises(MihcError, match="give --panel"):
         annotate([field], method=Method.LASSO)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"inverse_weight": 0},
+        {"sparsity": 0.01},
+        {"inverted_copies": True},
+        {"conditioned": False},
+        {"labelled_inverse_weight": 0.5},
+        {"compactness": 0.1},
+        {"configuration": "D"},
+    ],
+)
+def test_each_ablation_trains_another_model(change, field, monkeypatch):
+    monkeypatch.setitem(PLANS, Method.SEMI_UNMIX_AE, Plan(1, 1, 16, 2))
+    monkeypatch.setattr("mihc_cli.training.calibration.MOST_MM2", 0)
+    usual, changed = (
+        load_any_model(train_method(Method.SEMI_UNMIX_AE, [field], recipe=PaperRecipe(variant=variant)).path)
+        for variant in (Variant(), Variant(**change))
+    )
+    assert usual.fingerprint != changed.fingerprint
