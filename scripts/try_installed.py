@@ -19,10 +19,12 @@ from mihc_cli.objects.geojson import read_objects
 from mihc_cli.qupath import java
 from mihc_cli.qupath.project import open_project
 from mihc_cli.shipped import shipped_folder
+from mihc_cli.stains.panel import read_panel
+from mihc_cli.training.simulated_fields import write_field
 from mihc_cli.workflows.demo import demo
 from mihc_cli.workflows.models import shipped_models
 
-FIELD = Path("mihc-demo/new-field.tif")
+FIELD = Path("field.tif")
 NEED_AN_EXTRA = {"mihc_cli.analysis.anndata_file"}
 PRESS_TAB = """
 mihc --install-completion >/dev/null; source ~/.bashrc
@@ -65,8 +67,9 @@ def main(full_demo: bool = False) -> None:
         mihc("demo")
     else:
         demo(steps=2)
-    report("the demo" if full_demo else "the demo, cut to two steps", Path("mihc-demo/overlay.png").is_file())
+    report("the demo" if full_demo else "the demo, cut to two steps", any(Path("mihc-demo").rglob("*.html")))
 
+    write_field(FIELD, read_panel(shipped_folder("models") / "pdac7.toml"), size=256, seed=113, dotted=False)
     for name in ("pdac7", "h-dab"):
         report(f"{name} is shipped", name in shipped_models())
         mihc("annotate", FIELD, "--panel", name, "--out", name)
