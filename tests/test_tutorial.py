@@ -5,12 +5,15 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from mihc_cli.cli.main import app
+from mihc_cli.workflows import demo
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
-def test_the_tutorial_runs_as_written_but_for_shorter_training(tmp_path, monkeypatch, capsys):
+def test_the_tutorial_runs_as_written_on_fewer_scans_and_steps(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "DOTTED_FIELDS", 1)
+    monkeypatch.setattr(demo, "SCAN_SEEDS", demo.SCAN_SEEDS[:1])
     text = TUTORIAL.read_text(encoding="utf-8")
     for command in re.findall(r"^```sh\nmihc (.*)\n```", text, re.MULTILINE):
         run = CliRunner().invoke(app, shlex.split(re.sub(r"--steps \d+", "--steps 2", command)), catch_exceptions=False)

@@ -20,6 +20,7 @@ from mihc_cli.slides.slide import Slide
 
 MAP_SIDE, DENSITY_SIDE = 640, 128
 DOT_UM = 7
+SMALLEST_BORDER = 10  # radius in the map's pixels; a whole slide's small nests would only blacken it
 SMOOTHING_UM = 25
 FIELD_UM, FIELD_MPP = 170, 0.55
 CROP_UM, CROP_MPP = 24, 0.4
@@ -57,7 +58,9 @@ def draw_image(cells: CellTable, ground: Ground, borders: Sequence[BaseGeometry]
     spots = ((cells.xy - corner) * scale).astype(int).clip(0, (width - 1, height - 1))
     um_a_pixel = ground.mpp / scale
     picture = _dotted(mask, spots, cells, DOT_UM / um_a_pixel)
-    cv2.polylines(picture, placed(shapely.get_parts(borders)), False, BORDER_COLOR, 1, cv2.LINE_AA)
+    lines = shapely.get_parts(borders)
+    lines = lines[shapely.minimum_bounding_radius(lines) * scale >= SMALLEST_BORDER]
+    cv2.polylines(picture, placed(lines), False, BORDER_COLOR, 1, cv2.LINE_AA)
 
     field_picture = None
     if slide and len(cells):
