@@ -76,7 +76,7 @@ class Cohort:
 
     @cached_property
     def regions(self) -> pa.Table:
-        classes = defaultdict(set)
+        classes: dict[str, set[str]] = defaultdict(set)
         for image in self.images:
             classes[image.model.name] |= {each.name for each in image.classes}
         order = [each.name for each in self.classes]

@@ -37,7 +37,7 @@ def with_corrections(stored: CellTable, placed: PlacedCells, markers: Markers) -
     # An edited cell outlives a rerun, and so is in QuPath but no longer in the store.
     is_earlier = edited | (not waiting.any())
     is_earlier[places[is_placed]] = False
-    earlier = CellTable.of(stored.path, [placed.cell(row) for row in np.flatnonzero(is_earlier)])
+    earlier = CellTable.of(stored.path, [placed.cell(row) for row in np.flatnonzero(is_earlier).tolist()])
     earlier = replace(earlier, corrected=reclassified[is_earlier])
 
     corrected = np.append(reclassified, False)[places]

@@ -90,7 +90,8 @@ def measure_image(
     sized = [(zone, sizes) for zone, sizes in sized if sizes[1] or zone is whole]
 
     tumor = _Tumor(cells, markers, areas, questions.tumor_names)
-    spatial = _Spatial(*(np.full((*rows, len(cells)), np.nan, np.float32) for rows in ([len(cells.classes)], [])))
+    unknown = np.full(len(cells), np.nan, np.float32)
+    spatial = _Spatial(np.tile(unknown, (len(cells.classes), 1)), unknown)
     for sample in samples:
         _add_neighbours(spatial, cells, sample, ground.mpp, questions.radius)
         if margin := tumor.margin(sample, ground):
@@ -221,7 +222,10 @@ def _median_distances(cells: CellTable, to_tumor: np.ndarray, listed: Sequence[Z
 
 def _cell_rows(cells: CellTable, mpp: float, cores: list[Zone], drawn: list[Zone], spatial: _Spatial) -> pa.Table:
     drawn = sorted(drawn, key=lambda zone: -zone.area.area)
-    in_drawn = {"annotation": [zone.name for zone in drawn], "annotation_class": [zone.class_name for zone in drawn]}
+    in_drawn: dict[str, list[Any]] = {
+        "annotation": [zone.name for zone in drawn],
+        "annotation_class": [zone.class_name for zone in drawn],
+    }
     identifiers = pa.array(cells.ids).cast(pa.string()) if len(cells) else pa.array([], pa.string())
     columns = {
         "cell_id": identifiers,

@@ -65,7 +65,7 @@ def nest_margin(xy: np.ndarray, cell_radius_um: float, seen: BaseGeometry, mpp: 
     _paint_over_small(mask, 0, SMALLEST_NEST_UM2 / grid_um**2)
     _paint_over_small(mask, 1, SMALLEST_HOLE_UM2 / grid_um**2)
 
-    rim = (mask - cv2.erode(mask, disc(1))) & cv2.erode(painted(seen, corner, 1 / step, size), gap)
+    rim = (mask - cv2.erode(mask, disc(1))) * cv2.erode(painted(seen, corner, 1 / step, size), gap)
     if not rim.any():
         return None
     # The border is half a pixel outside the centres of the rim's pixels.

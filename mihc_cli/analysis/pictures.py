@@ -130,7 +130,8 @@ def _field(
     corner = np.clip(centre / downsample - size / 2, 0, np.maximum(whole - size, 0)).astype(int)
     near = (np.abs(cells.xy - (corner + size / 2) * downsample) < (size / 2 + 10 / wanted_mpp) * downsample).all(axis=1)
     outlined = cells.outlined(np.flatnonzero(near)).moved(1 / downsample, (-corner[0], -corner[1]))
-    picture = overlay(slide.read(*corner.tolist(), *size.tolist(), downsample), outlined)
+    (x, y), (width, height) = corner.tolist(), size.tolist()
+    picture = overlay(slide.read(x, y, width, height, downsample), outlined)
     without_legend = picture.crop((0, 0, picture.width, picture.height - LEGEND_HEIGHT))
     return _jpeg(without_legend, size[0] * wanted_mpp), shapely.box(*corner * downsample, *(corner + size) * downsample)
 

@@ -173,7 +173,7 @@ def bland_altman(cohort: Cohort) -> Picture | None:
     return _finished(figure, list(panels), [each for each in cohort.classes if each.name in dotted])
 
 
-def _differences(axes: Axes, members: list[Comparison], colors: list[tuple[float, ...]]) -> None:
+def _differences(axes: Axes, members: list[Comparison], colors: list[tuple[float, float, float]]) -> None:
     cells, dots = np.array([(each.cells, each.tally.dots) for each in members]).T
     axes.scatter((cells + dots) / 2, cells - dots, 16, colors, alpha=0.85, edgecolors="white", linewidths=0.4, zorder=3)
     limits = limits_of_agreement(members)
@@ -227,7 +227,7 @@ def _heat_map(
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    axes.figure.colorbar(mesh, label=label, shrink=0.7, aspect=16).outline.set_visible(False)  # type: ignore[operator]
+    axes.figure.colorbar(mesh, label=label, shrink=0.7, aspect=16).outline.set_visible(False)
 
 
 def _band_label(low: float, high: float) -> str:
@@ -235,8 +235,9 @@ def _band_label(low: float, high: float) -> str:
     return label.replace("-", "−")
 
 
-def _color(cell_class: CellClass) -> tuple[float, ...]:
-    return tuple(channel / 255 for channel in cell_class.color)
+def _color(cell_class: CellClass) -> tuple[float, float, float]:
+    red, green, blue = cell_class.color
+    return red / 255, green / 255, blue / 255
 
 
 def _short(name: str) -> str:

@@ -169,7 +169,8 @@ def _models(runs: list[Run]) -> list[str]:
 
 def _live(runs: list[Run]) -> list[Run]:
     """Drop the runs whose area later ones have taken over."""
-    live, later = [], shapely.Polygon()
+    live: list[Run] = []
+    later = shapely.Polygon()
     for run in reversed(runs):
         if run["area"] is None:
             return [run, *live]
