@@ -71,7 +71,7 @@ def nest_margin(xy: np.ndarray, cell_radius_um: float, seen: BaseGeometry, mpp: 
     # The border is half a pixel outside the centres of the rim's pixels.
     field = cv2.distanceTransform(1 - rim, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     np.negative(field, out=field, where=mask > 0)
-    field -= 0.5
+    np.subtract(field, 0.5, out=field)
     contours, _ = cv2.findContours(rim, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     lines = [(np.vstack([each[:, 0], each[0]]) + 0.5) * step + corner for each in contours]
     return NestMargin(field, corner, step, shapely.MultiLineString(lines))
