@@ -1,6 +1,6 @@
 """Whether a few dots teach a model to leave out carbon, which is drawn onto real fields of a panel with a black stain.
 
-python benchmarks/pigment.py MODEL PDAC7_FOLDER [--steps 200]
+python benchmarks/pigment.py MODEL PDAC7_FOLDER [--steps 400]
 """
 
 from pathlib import Path
@@ -30,7 +30,7 @@ def with_carbon(field, count: int, rng: np.random.Generator) -> tuple[np.ndarray
     return flaws.sooty(field.rgb, field.white, MPP, places, rng), places
 
 
-def main(model: Path, data: Path, steps: int = 200) -> None:
+def main(model: Path, data: Path, steps: int = 400) -> None:
     rng = np.random.default_rng(0)
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)

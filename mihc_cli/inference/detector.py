@@ -18,6 +18,7 @@ from mihc_cli.networks.device import best_device, fast_dtype
 from mihc_cli.networks.int8 import input_codes, quantised, runs_int8
 from mihc_cli.networks.model import Model
 from mihc_cli.objects.cells import AREA, CONFIDENCE, Cells
+from mihc_cli.objects.labels import is_pigment
 from mihc_cli.slides.artefacts import spoiled_blocks
 from mihc_cli.stains.optics import DARKEST
 
@@ -56,6 +57,8 @@ class Detector(Unmixer):
         self.spacings = (SPACING_UM + SPACING_PER_DIAMETER * torch.tensor(sizes)) / (model.mpp * GRID)
         stains = [entry.stain for entry in model.info.classes]
         self.kin = torch.tensor([[float(one == other) for one in stains] for other in stains], device=self.device)
+        # Doubt whether a cell is pigment must not lose it; the likelier of the two decides.
+        self.kin[:, [is_pigment(entry.name) for entry in model.info.classes]] = 1
         self.caller = MarkerCaller(model.info)
         self.thresholds = torch.tensor([entry.threshold for entry in model.info.classes], device=self.device)
 

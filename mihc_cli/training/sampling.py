@@ -15,6 +15,7 @@ from mihc_cli.training.canvas import DOUBTFUL, Tissue
 from mihc_cli.training.loop import Batch
 from mihc_cli.training.new_panel import OWN_VARIATION, with_doubt
 from mihc_cli.training.patches import Patch
+from mihc_cli.training.pigment import Deposits
 from mihc_cli.training.scanner import NOMINAL_WHITE, misbalanced, rescanned, scan
 from mihc_cli.training.simulator import simulate_tissue
 from mihc_cli.training.targets import CROP, Example, Targets
@@ -78,7 +79,7 @@ def _turned_crop(tissue: Tissue, rng: np.random.Generator) -> Tissue:
 
 class DottedCrops:
     def __init__(self, info: ModelInfo, patches: Sequence[Patch]) -> None:
-        self.targets, self.patches = Targets(info), patches
+        self.targets, self.patches, self.deposits = Targets(info), patches, Deposits(info, patches)
         self.anchors = [(patch, dot) for patch in patches for dot in patch.dots[patch.own_dots]]
         classes = np.concatenate([patch.classes[patch.own_dots] for patch in patches])
         counts = np.bincount(classes, minlength=len(info.classes))
@@ -100,7 +101,10 @@ class DottedCrops:
         dots = (patch.dots - 0.5) @ view[:, :2].T + view[:, 2] + 0.5
         near = (np.abs(dots - CROP / 2) < CROP / 2 + 16).all(axis=1)
         complete = cv2.warpAffine(patch.complete, view, (CROP, CROP), flags=cv2.INTER_NEAREST)
-        return self.targets.dotted(_viewed(patch, view, rng), dots[near], patch.classes[near], complete, self.dotted)
+        density, dots, classes = self.deposits.scattered(
+            _viewed(patch, view, rng), dots[near], patch.classes[near], rng
+        )
+        return self.targets.dotted(density, dots, classes, complete, self.dotted)
 
 
 def _random_view(middle: np.ndarray, rng: np.random.Generator) -> np.ndarray:

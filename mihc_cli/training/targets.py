@@ -14,6 +14,7 @@ CROP = 96
 SIDE = CROP // GRID
 DOUBT_UM = 4.5  # round a doubtful point, nothing is taught
 CORE_UM = 2.4  # round a dot, the pixels are surely its cell's
+PIGMENT_WEIGHT = 2  # a dot teaches only its core, whereas a simulated dark cell teaches all its pixels
 PIXELS = np.stack(np.meshgrid(np.arange(SIDE), np.arange(SIDE)), axis=-1).astype(np.float32) + 0.5
 
 
@@ -43,7 +44,8 @@ class Targets:
         self.class_dye = np.array([stains.index(c.stain) if c.stain else len(stains) for c in info.classes])
         # Simulation cannot tell apart the user's classes of one stain, or of none, so it allows any of them.
         self.dye_classes = (self.class_dye == np.arange(self.dye_count)[:, None]).astype(np.float32)
-        self.dye_classes[-1] *= [not is_pigment(entry.name) for entry in info.classes]  # no nucleus is pigment
+        self.is_pigment = np.array([is_pigment(entry.name) for entry in info.classes])
+        self.dye_classes[-1, self.is_pigment] = 0  # no nucleus is pigment
         diameters = np.array([stain.cell_diameter_um for stain in info.panel.stains] + [0])
         self.dye_sigma = np.maximum(1.65, 0.17 * diameters + 0.35) / self.pixel_um
 
@@ -109,7 +111,7 @@ class Targets:
         dyes[..., -1] = 1
         return example._replace(
             classes=np.eye(self.class_count, dtype=np.float32)[classes[nearest]],
-            class_weight=core * (0.2 + heat),
+            class_weight=core * (0.2 + heat) * np.where(self.is_pigment[classes[nearest]], PIGMENT_WEIGHT, 1),
             inside=example.inside + 1,
             inside_weight=core * heat,
             offset=(dots[nearest] - PIXELS).astype(np.float32) / OFFSET_UNIT,

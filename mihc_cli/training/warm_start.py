@@ -7,7 +7,7 @@ import torch
 
 from mihc_cli.networks.cell_net import SHAPE_CHANNELS, CellNet
 from mihc_cli.networks.model import Model, ModelInfo
-from mihc_cli.objects.labels import class_key
+from mihc_cli.objects.labels import class_key, is_pigment
 from mihc_cli.stains.optics import hue_angle
 from mihc_cli.stains.panel import Panel
 
@@ -34,6 +34,8 @@ def adapted_network(start: Model, info: ModelInfo) -> CellNet:
     class_rows = []
     for entry in info.classes:
         stain = known_stains[stain_rows[entry.stain]] if entry.stain else None
+        if is_pigment(entry.name) and (class_key(entry.name), None) not in by_name:
+            stain = known_stains[start.panel.densities()[:-1].min(axis=1).argmax()]  # the one that it is mistaken for
         class_rows.append(by_name.get((class_key(entry.name), stain), by_stain[stain]))
     shapes = sum(SHAPE_CHANNELS)
     first_dye = shapes + len(start.info.classes)

@@ -9,7 +9,7 @@ import shapely
 from slide_files import GLASS, simulated, write_pyramid
 
 from mihc_cli.errors import MihcError
-from mihc_cli.networks.model import save_model
+from mihc_cli.networks.model import ModelClass, save_model
 from mihc_cli.objects.artefacts import read_artefacts, store_artefacts
 from mihc_cli.objects.geojson import read_header, read_objects
 from mihc_cli.objects.labels import Labels
@@ -17,6 +17,8 @@ from mihc_cli.objects.path_object import PathObject
 from mihc_cli.stains.optics import hues, optical_density, transmitted
 from mihc_cli.training.classes import DottedClass, model_classes
 from mihc_cli.training.new_panel import is_new_panel
+from mihc_cli.training.patches import Patch
+from mihc_cli.training.pigment import Deposits
 from mihc_cli.training.targets import Targets
 from mihc_cli.workflows.annotate import annotate
 from mihc_cli.workflows.models import choose_model
@@ -158,3 +160,14 @@ def test_a_panel_is_new_unless_it_has_all_of_a_shipped_ones_colours(model):
     stains = model.panel.stains
     assert not is_new_panel(model.panel.model_copy(update={"stains": stains[::-1]}))
     assert is_new_panel(model.panel.model_copy(update={"stains": stains[:4]}))
+
+
+def test_dotted_pigment_is_copied_onto_other_crops_with_a_dot(model):
+    rgb = np.full((64, 64, 3), 200, np.uint8)
+    rgb[30:35, 30:35] = 20
+    patch = Patch(rgb, (200,) * 3, np.array([[32.0, 32.0]]), np.array([0]), np.array([True]), np.empty(0))
+    info = model.info.model_copy(update={"classes": (ModelClass(name="Carbon", color=(0, 0, 0)), *model.info.classes)})
+    blank = np.zeros((96, 96, 3), np.float32), np.empty((0, 2)), np.empty(0, int)
+    assert not Deposits(model.info, [patch]).scattered(*blank, np.random.default_rng(0))[0].any()
+    density, dots, classes = Deposits(info, [patch]).scattered(*blank, np.random.default_rng(0))
+    assert len(dots) and (classes == 0).all() and (density[tuple(dots.astype(int).T[::-1])] > 1).all()
