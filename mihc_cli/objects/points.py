@@ -75,7 +75,9 @@ def _columns(cells: Sequence[str]) -> dict[str, int]:
 def parse_table(text: str) -> list[PathObject]:
     """Return one point annotation for each class, name and colour."""
     header = find_header(text)
-    lines, numbers, images = [], [], set()
+    lines: list[int] = []
+    numbers: list[str] = []
+    images = set()
     groups: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for line, row in _rows(text, header):
         groups[row.get("class", ""), row.get("name", ""), row.get("color", "")].append(len(lines))

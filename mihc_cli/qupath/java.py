@@ -29,7 +29,8 @@ def _find_qupath(chosen: str) -> Path | None:
         return None
     from paquo import _config, jpype_backend
 
-    options = _config.to_kwargs(_config.settings) | {"qupath_search_dirs": _search_folders()}
+    options = _config.to_kwargs(_config.settings)
+    options["qupath_search_dirs"] = _search_folders()
     options["qupath_dir"] = chosen or options["qupath_dir"]
     try:
         return jpype_backend.find_qupath(**options).app_dir

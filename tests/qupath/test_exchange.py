@@ -21,7 +21,8 @@ from mihc_cli.qupath.image_server import QuPathReader
 
 
 def dots(objects):
-    return {name: sorted(xy.round(2).tolist()) for name, xy in Labels.of(objects).dots.items()}
+    """In hundredths of a pixel, rounded as QuPath does everywhere but in its TSV."""
+    return {name: sorted(np.floor(xy * 100 + 0.5).tolist()) for name, xy in Labels.of(objects).dots.items()}
 
 
 def test_each_of_qupaths_exports_gives_the_projects_dots(qupath, project, tmp_path):
