@@ -1,6 +1,5 @@
 """`mihc annotate`."""
 
-import shlex
 from collections import Counter
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ from typer import Option
 from mihc_cli.cli.cohort import reporting_problems
 from mihc_cli.cli.options import Images, MethodName, Model, Mpp, OutFolder, Panel, Scheduler, Sources, Within
 from mihc_cli.cli.prefill import print_prefill
-from mihc_cli.cli.terminal import TerminalProgress, console, print_counts, print_next
+from mihc_cli.cli.terminal import TerminalProgress, console, print_counts, print_next, typed
 from mihc_cli.errors import MihcError
 from mihc_cli.methods import Method
 
@@ -45,7 +44,7 @@ def annotate(
     scheduler: Scheduler = None,
 ) -> None:
     """Find, classify and measure the cells on every slide."""
-    typed_sources = shlex.join(map(str, sources or ()))
+    typed_sources = typed(*(sources or ()))
     for_train = f"{typed_sources} --mpp {mpp:g}".lstrip() if mpp else typed_sources
     progress = TerminalProgress()
     if prefill:
@@ -93,9 +92,9 @@ def annotate(
         if any(slide.delivery and slide.delivery.outcome == "waiting" for slide in result.done):
             print_next(f"mihc sync {typed_sources}")
         else:
-            panel_option = f" --panel {shlex.quote(panel)}" if panel else ""
+            panel_option = f" --panel {typed(panel)}" if panel else ""
             console.print(f"To improve it, dot the cells that are wrong, then: mihc train {for_train}{panel_option}")
-            print_next(f"mihc report {typed_sources}" + (f" --results {shlex.quote(str(out))}" if out else ""))
+            print_next(f"mihc report {typed_sources}" + (f" --results {typed(out)}" if out else ""))
 
 
 def _print_left_out(slides: list["AnnotatedSlide"]) -> None:
