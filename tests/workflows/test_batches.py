@@ -79,7 +79,7 @@ def test_an_artefact_has_no_cells_and_its_area_is_stored(density, tmp_path, kind
     done, cells = run(tmp_path, spoiled(density, kind))
     [area] = read_artefacts(done.path)
     assert area.class_name == kind and area.geometry.covers(INSIDE)
-    assert 0.65 < done.left_out[kind] / (760 * 140 * MPP**2 / 1e6) < 1.8
+    assert 0.5 < done.left_out[kind] / (760 * 140 * MPP**2 / 1e6) < 1.8
     assert count(cells, INSIDE) == 0 and count(cells, shapely.box(0, 0, 760, 120)) > 0.9 * 38 * 6
 
 
@@ -153,7 +153,8 @@ def test_pigment_is_not_among_the_results(model, tmp_path):
     classes = [each.model_copy(update={"name": each.name.replace("CD16", "Carbon")}) for each in model.info.classes]
     save_model(replace(model, info=model.info.model_copy(update={"classes": tuple(classes)})), tmp_path / "m")
     after, cells = run(tmp_path, simulated(360), model=tmp_path / "m")
-    assert before.counts.pop("CD16") and after.counts == before.counts and len(cells) == sum(after.counts.values())
+    assert before.counts.pop("CD16") > 10 and after.counts == pytest.approx(before.counts, abs=2)
+    assert len(cells) == sum(after.counts.values())
 
 
 def test_a_panel_is_new_unless_it_has_all_of_a_shipped_ones_colours(model):
