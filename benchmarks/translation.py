@@ -52,6 +52,7 @@ SIZE, IHC_FIELDS, IF_FIELDS, TEST_FIELDS = 256, range(12), range(12, 24), range(
 CLEAR, ABSENT = 0.25, 0.05  # true signal
 PAIRS_MPP = 0.25
 CELL_STEPS = 200
+SLIDE_MM2 = {"small": 6, "large": 60}
 MARKER_ONLY = "stain-isolation, of the marker only"
 Figures = dict[str, float]
 
@@ -265,7 +266,7 @@ def slides(work: Path) -> dict[str, bool]:
     kept(lab, partial(cell_f1, True, SEEDS[0]))
     rows = {
         f"to {to}, {size}": [kept(work / f"slides {to} {size}", partial(applied, lab / "model.safetensors", to, mm2))]
-        for to, (size, mm2) in product(("if", "ihc"), {"small": 6, "large": 60}.items())
+        for to, (size, mm2) in product(("if", "ihc"), SLIDE_MM2.items())
     }
     peaks = {name: figures["Peak GB"] for name, figures in print_table("`apply`", rows, 2).items()}
     is_bounded = all(peaks[f"to {to}, large"] <= 1.2 * peaks[f"to {to}, small"] for to in ("if", "ihc"))
