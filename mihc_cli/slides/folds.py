@@ -48,7 +48,7 @@ def _bands(level: np.ndarray, degrees: float, length: int, widest: int) -> np.nd
     rises, falls = (step > LEAST_STEP).view(np.uint8), (step < -LEAST_STEP).view(np.uint8)
     reach = np.ones((widest, 1), np.uint8)
     below_rise, above_fall = cv2.dilate(rises, reach, anchor=(0, widest - 1)), cv2.dilate(falls, reach, anchor=(0, 0))
-    band = cv2.dilate(below_rise & above_fall, np.ones((1, length), np.uint8))
+    band = cv2.dilate(cv2.bitwise_and(below_rise, above_fall), np.ones((1, length), np.uint8))
     return cv2.warpAffine(band, turn, (width, height), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
 
 
