@@ -57,7 +57,7 @@ def _streaks(pixels: np.ndarray, rough: np.ndarray, moving: np.ndarray) -> tuple
     moved = hue_angle(found, rough)
     merged = (hue_angle(found[:, None], found) < ALIKE_DEGREES) & (hue_angle(rough[:, None], rough) >= ALIKE_DEGREES)
     strayed = (merged & (moved[:, None] > moved)).any(axis=1)
-    return found, moving & (strayed | [not _is_streak(pixels, density) for density in found])
+    return found, moving & (strayed | ~np.array([_is_streak(pixels, density) for density in found]))
 
 
 def _offsets(pixels: np.ndarray, densities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
