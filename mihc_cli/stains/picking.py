@@ -12,9 +12,12 @@ from mihc_cli.stains.panel import HEMATOXYLIN, Pattern, Stain
 REACH_UM = 13.0  # windows reach this far from their dot
 NEAR_UM, FAR_UM = 3.5, 7.5  # where the stain of a small and of a large cell lies
 GREY = np.full(3, 1 / 3)
-LEAST_MARKER = 0.7  # optical density summed over R, G and B, like the next two
+LEAST_MARKER = 0.7  # optical density summed over R, G and B, like the next four
+LEAST_BLUE = 1.1
+DARK_NUCLEUS = 3.3  # no ring or heap of granules is this dense at its centre
 LEAST_BLACK = 1.6  # paler grey than this is unstained tissue
 DARKEST_PICK = 4.5
+PALEST_IN_BLUE = 0.13  # share of hematoxylin's density in the blue channel; a blue chromogen has less
 CLIPPED = 3.2  # a channel this dense has lost its hue
 WELL_STAINED = 85  # percentile of a stain's pixels
 SHEET_CELL_UM = 15.0
@@ -52,7 +55,7 @@ def pick_counterstain(density: np.ndarray, guess: np.ndarray = USUAL_COUNTERSTAI
 def _is_blue(density: np.ndarray) -> np.ndarray:
     """Hematoxylin runs from slate to violet, and takes some blue light too, unlike a blue chromogen."""
     red, green, blue = np.moveaxis(hues(density), -1, 0)
-    return (red > 0.39) & (green > 0.28) & (green < red) & (blue < green - 0.06) & (blue > 0.13)
+    return (red > 0.39) & (green > 0.28) & (green < red) & (blue < green - 0.06) & (blue > PALEST_IN_BLUE)
 
 
 def is_marker(density: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
@@ -61,7 +64,10 @@ def is_marker(density: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
     blue = hues(counterstain) - GREY
     blueness = (tint @ blue / max(blue @ blue, 1e-6)).clip(0, 1.6)
     off_blue = np.linalg.norm(tint - blueness[..., None] * blue, axis=-1) > 0.085
-    return ((total > LEAST_MARKER) & off_blue) | ((total > LEAST_BLACK) & ((blueness < 0.2) | (blueness > 1.45)))
+    is_black, is_bluer = blueness < 0.2, blueness > 1.45
+    # A blue chromogen over nuclei makes the picked counterstain vivid too, so it is also known by its own hue.
+    is_chromogen_blue = (total > LEAST_BLUE) & (blueness > 1.2) & (tint[..., 2] < PALEST_IN_BLUE - GREY[2])
+    return ((total > LEAST_MARKER) & off_blue) | ((total > LEAST_BLACK) & (is_black | is_bluer)) | is_chromogen_blue
 
 
 def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look | None:
@@ -113,7 +119,8 @@ def _in_sheets(amounts: np.ndarray, distance: np.ndarray) -> bool:
 def _pattern(diameter: float, roughness: float, core: float, hollow: bool) -> Pattern:
     if diameter >= 13:
         return "cytoplasm"
-    if roughness < min(0.04 + 0.025 * core, 0.15) and not hollow:  # smooth, and stained right through
+    is_smooth = roughness < min(0.04 + 0.025 * core, 0.15)
+    if (is_smooth or core > DARK_NUCLEUS) and not hollow:
         return "nuclear"
     return "granular" if diameter > 8.2 and not hollow else "membrane"  # ragged, and larger than a lymphocyte
 
