@@ -14,13 +14,14 @@ NEAR_UM, FAR_UM = 3.5, 7.5  # where the stain of a small and of a large cell lie
 GREY = np.full(3, 1 / 3)
 LEAST_MARKER = 0.7  # optical density summed over R, G and B, like the next four
 LEAST_BLUE = 1.1
-DARK_NUCLEUS = 3.3  # no ring or heap of granules is this dense at its centre
+DARK_NUCLEUS = 3.15  # no ring or heap of granules is this dense at its centre
 LEAST_BLACK = 1.6  # paler grey than this is unstained tissue
 DARKEST_PICK = 4.5
 PALEST_IN_BLUE = 0.13  # share of hematoxylin's density in the blue channel; a blue chromogen has less
 CLIPPED = 3.2  # a channel this dense has lost its hue
 WELL_STAINED = 85  # percentile of a stain's pixels
 SHEET_CELL_UM = 15.0
+ROUGHEST_SHEET = 0.13
 SECTORS = 12
 LEAST_PIXELS = 50
 USUAL_STRENGTH = 2.8  # of a well-stained cell
@@ -101,28 +102,29 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
 
     smooth = np.stack([cv2.GaussianBlur(window, (0, 0), 0.8 / mpp) for window in total])
     roughness = float(np.median(np.abs(total - smooth)[own] / np.maximum(smooth[own], 0.1)))
-    core = float(np.median(total[:, distance < 0.3 * diameter]))
+    own_hue = marker & (hue_angle(windows, density) < 20)
+    # Packed lymphocytes also leave no gaps, but are small and rough.
+    if _in_sheets(total, own_hue, distance) and (diameter >= 10 or roughness < ROUGHEST_SHEET):
+        return Look(density, "cytoplasm", round(diameter, 1) if diameter >= 13 else SHEET_CELL_UM)
+    core = float(np.median(total[:, distance < min(0.3 * diameter, 2)]))
     pattern = _pattern(diameter, roughness, core, hollow=profile[0] < 0.6 * profile[peak])
-    if pattern == "nuclear" and _in_sheets(total * marker * (hue_angle(windows, density) < 20), distance):
-        return Look(density, "cytoplasm", SHEET_CELL_UM)
     return Look(density, pattern, round(diameter, 1))
 
 
-def _in_sheets(amounts: np.ndarray, distance: np.ndarray) -> bool:
-    """A lone epithelial cell is as solid as a nucleus. Sheets show as wide stain round some dots' paler centres."""
-    centre, ring = amounts[:, distance < 1.5].mean(axis=1), np.median(amounts[:, (distance > 3) & (distance < 6.5)], 1)
-    hollow = (ring > LEAST_MARKER) & (centre < 0.7 * ring)
-    wide = (amounts[:, (distance > 6) & (distance < 10)] > 0).mean(axis=1) > 0.6
-    return bool(min(hollow.mean(), wide.mean()) >= 0.2)
+def _in_sheets(total: np.ndarray, stained: np.ndarray, distance: np.ndarray) -> bool:
+    """A lone epithelial cell is as solid as a nucleus. Sheets show as wide stain, about as dense as at the dots."""
+    is_centre = distance < 1.5
+    centre = (total * (stained | (total > DARK_NUCLEUS)))[:, is_centre].mean()  # a dark centre has lost its hue
+    ring = (total * stained)[:, (distance > 3) & (distance < 6.5)].mean()
+    return bool(ring > 0.7 * centre and stained[:, (distance > 5) & (distance < 9)].mean() > 0.19)
 
 
 def _pattern(diameter: float, roughness: float, core: float, hollow: bool) -> Pattern:
-    if diameter >= 13:
-        return "cytoplasm"
-    is_smooth = roughness < min(0.04 + 0.025 * core, 0.15)
-    if (is_smooth or core > DARK_NUCLEUS) and not hollow:
+    if core > DARK_NUCLEUS or (roughness < min(0.04 + 0.025 * core, 0.15) and not hollow):  # stained right through
         return "nuclear"
-    return "granular" if diameter > 8.2 and not hollow else "membrane"  # ragged, and larger than a lymphocyte
+    if hollow:
+        return "cytoplasm" if diameter >= 13 else "membrane"
+    return "granular" if diameter > 8.2 else "membrane"  # ragged, and larger than a lymphocyte
 
 
 def stain_density(pixels: np.ndarray, strength: float | None = None) -> np.ndarray:
