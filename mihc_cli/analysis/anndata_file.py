@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from mihc_cli.analysis.markers import MEAN
 from mihc_cli.analysis.tables import BATCH_ROWS
-from mihc_cli.objects.cells import positive
+from mihc_cli.objects.cells import MEAN, positive
 
 
 def write_anndata(cells: Path, path: Path, notes: dict[str, Any]) -> None:

@@ -8,9 +8,9 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mihc_cli.analysis.cell_table import CellTable
-from mihc_cli.analysis.markers import MEAN, Markers, named
+from mihc_cli.analysis.markers import Markers, named
 from mihc_cli.analysis.questions import Questions
-from mihc_cli.objects.cells import AREA, Cells, positive
+from mihc_cli.objects.cells import AREA, MEAN, Cells, positive
 
 Columns = dict[str, np.ndarray]
 CLASS, MARKER, PAIR = "Class", "Marker", "Pair"

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mihc_cli.analysis.cell_table import CellTable, part_keys
-from mihc_cli.objects.cells import positive
+from mihc_cli.objects.cells import MEAN, positive
 from mihc_cli.objects.labels import class_key
 
-MEAN = ": Mean"
 Markers = Mapping[str, set[str]]  # each stain, and the keys of the classes that carry it
 
 

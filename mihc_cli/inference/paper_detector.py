@@ -17,7 +17,7 @@ from mihc_cli.inference.unmixer import Core, Unmixer
 from mihc_cli.methods import Method
 from mihc_cli.networks.device import best_device
 from mihc_cli.networks.model import PaperInfo, PaperModel
-from mihc_cli.objects.cells import AREA, Cells
+from mihc_cli.objects.cells import AREA, MEAN, Cells
 from mihc_cli.stains.unmixing import ColourTable, on_background, stain_colours
 
 STRIP, STRIP_MARGIN = 256, 32  # rows; with 128 channels at full size, a whole tile would take gigabytes
@@ -94,7 +94,7 @@ class PaperDetector(Unmixer):
             outlines = _hulls(cell_map)
             measurements = {
                 AREA: (shapely.area(outlines) * mpp**2).astype(np.float32),
-                **{f"{dye.name}: Mean": means[:, n] for n, dye in enumerate(info.panel.dyes)},
+                **{dye.name + MEAN: means[:, n] for n, dye in enumerate(info.panel.dyes)},
             }
             cells = Cells(self.model.classes, outlines, np.full(len(outlines), row), measurements)
             parts.append(cells[np.flatnonzero(((centres >= core[:2]) & (centres < core[2:])).all(axis=1))])

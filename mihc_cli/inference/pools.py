@@ -87,7 +87,7 @@ def _cluster_pool(scheduler: str, progress: Progress) -> Iterator[Pool]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise MihcError("--scheduler needs Dask: install mihc[cluster].") from None
+        raise MihcError("--scheduler needs Dask: run pip install distributed") from None
     for name in ("distributed.client", "distributed.batched"):  # they log tracebacks for what we report in a line
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mihc_cli.networks.cell_net import CellNet, contrast
+from mihc_cli.stains.optics import hues
 
 LARGEST_WEIGHT = 63  # with one bit more, the 16-bit sums of AVX2 overflow
 CARD_SIDE = 192
@@ -93,11 +94,11 @@ def _peaks(network: CellNet, convolutions: dict[str, nn.Conv2d], density: Tensor
 def _test_card(dye_densities: np.ndarray) -> Tensor:
     """Discs and rings of every dye, from faint to black, which drive each layer as hard as tissue can."""
     rng = np.random.default_rng(0)
-    hues = dye_densities / dye_densities.sum(axis=1, keepdims=True)
+    shades = hues(dye_densities)
     density = np.zeros((CARD_SIDE, CARD_SIDE, 3), np.float32)
     for _ in range(150):
         shape = np.zeros((CARD_SIDE, CARD_SIDE, 1), np.float32)
         ellipse = rng.uniform(0, CARD_SIDE, 2).tolist(), rng.uniform(3, 26, 2).tolist(), rng.uniform(0, 180)
         cv2.ellipse(shape, ellipse, (1,), int(rng.choice([cv2.FILLED, 2, 4])))
-        density += shape * (hues[rng.integers(len(hues))] * rng.exponential(2))
+        density += shape * (shades[rng.integers(len(shades))] * rng.exponential(2))
     return torch.from_numpy(cv2.GaussianBlur(density.clip(0, DENSEST), (0, 0), 0.6)).permute(2, 0, 1)[None]

@@ -10,6 +10,7 @@ import shapely
 UNSTAINED = "Unstained"
 CONFIDENCE = "Confidence"
 AREA = "Area µm^2"
+MEAN = ": Mean"  # after a dye's name
 
 
 def positive(stain: str) -> str:

@@ -15,9 +15,7 @@ from mihc_cli.objects.cells import Cells
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.qupath import java, store
 from mihc_cli.qupath.project import Entry, Project, ask_qupath_to_import, called_from_qupath
-from mihc_cli.qupath.store import ResultKind, results_path, stored_runs
-
-__all__ = ["Delivery", "add_drafts", "deliver", "drafted_areas", "results_path", "stored_runs", "sync_entry"]
+from mihc_cli.qupath.store import ResultKind
 
 Outcome = Literal["merged", "waiting", "menu", "unchanged"]
 ADVICE: dict[Outcome, str] = {

@@ -27,7 +27,7 @@ class CziReader(Reader):
         try:
             from pylibCZIrw import czi
         except ImportError:
-            raise UnknownFormatError(f"{path.name} needs the CZI reader: install mihc[czi].") from None
+            raise UnknownFormatError(f"{path.name} needs the CZI reader: run pip install pylibCZIrw.") from None
         self._file = czi.CziReader(str(path))
         self._reading = threading.Lock()
         sizes = {axis: stop - start for axis, (start, stop) in self._file.total_bounding_box.items()}

@@ -17,7 +17,11 @@ COLUMNS = 4
 SWATCH_WIDTH, SWATCH_HEIGHT = 320, 40
 HEADING, GAP = 26, 10
 STRONGEST = 1.5  # the concentration at the end of a swatch
-FONT = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf"  # Pillow's own has no Greek
+
+
+def label_font() -> ImageFont.FreeTypeFont:
+    """Pillow's own has no Greek, which the names of markers often do."""
+    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", 15)
 
 
 def richness(density: np.ndarray, panel: Panel) -> float:
@@ -51,7 +55,7 @@ def _sheet(tiles: list[tuple[str, np.ndarray]]) -> Image.Image:
     rows = math.ceil(len(tiles) / COLUMNS)
     columns = math.ceil(len(tiles) / rows)
     sheet = Image.new("RGB", (columns * (width + GAP) + GAP, rows * (height + HEADING) + GAP), "white")
-    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(FONT, 15)
+    pen, font = ImageDraw.Draw(sheet), label_font()
     for index, (name, pixels) in enumerate(tiles):
         x, y = GAP + index % columns * (width + GAP), HEADING + index // columns * (height + HEADING)
         sheet.paste(Image.fromarray(pixels), (x, y))

@@ -22,12 +22,13 @@ from mihc_cli.objects.cells import Cells
 from mihc_cli.objects.geojson import drawn_objects, write_cells
 from mihc_cli.objects.labels import is_pigment
 from mihc_cli.progress import SILENT, Progress
-from mihc_cli.qupath.results import Delivery, deliver, results_path, sync_entry
-from mihc_cli.qupath.store import VERSION, ResultKind, was_cleared
+from mihc_cli.qupath.results import Delivery, deliver, sync_entry
+from mihc_cli.qupath.store import VERSION, ResultKind, results_path, was_cleared
 from mihc_cli.slides.folds import find_folds
 from mihc_cli.stains.separability import UnclearMixture, unclear_mixtures
 from mihc_cli.workflows.cohort import CohortResult, SlideJob, run_cohort
 from mihc_cli.workflows.method_models import choose_method_model
+from mihc_cli.workflows.output_names import claim_stem
 from mihc_cli.workflows.sources import open_sources
 
 
@@ -98,8 +99,9 @@ def annotate(
 
 
 def _into_folder(job: SlideJob, options: _Options, folder: Path) -> AnnotatedSlide:
-    path = folder / f"{job.image.stem}.geojson"
-    checkpoint = job.checkpoint(folder / ".mihc" / job.image.stem / "objects", repr(options))
+    stem = claim_stem(folder, job.image)
+    path = folder / f"{stem}.geojson"
+    checkpoint = job.checkpoint(folder / ".mihc" / stem / "objects", repr(options))
     if earlier := checkpoint.finished([path]):
         return _annotated(job, earlier["counts"], path, None, reused=True)
     if path.exists() and not checkpoint.wrote(path) and drawn_objects(path):

@@ -110,7 +110,7 @@ def each_image(
         except ClusterLostError:
             raise
         except (MihcError, OSError) as error:
-            result.failed.append(str(error) if image.name in str(error) else f"{image.name}: {error}")
+            result.failed.append(image.problem(error))
     return result
 
 

@@ -84,7 +84,7 @@ def _readers() -> Iterator[Finding]:
     try:
         yield Finding("ok", "Readers", f"CZI: pylibCZIrw {version('pylibCZIrw')}")
     except PackageNotFoundError:
-        yield Finding("note", "Readers", 'CZI needs an extra: run pip install ".[czi]" in mihc\'s folder.')
+        yield Finding("note", "Readers", "CZI needs its reader: run pip install pylibCZIrw")
 
 
 def _sources(paths: Sequence[Path], progress: Progress) -> Iterator[Finding]:

@@ -36,9 +36,7 @@ def some_slides(images: Sequence[SourceImage], progress: Progress) -> Iterator[t
     problems, opened = [], 0
     for image in (image for turn in range(turns) for image in images[turn::turns]):
         try:
-            slide = image.open()
-            slide.overview  # noqa: B018 - damage and a dark background show only here
-            mpp = image.mpp
+            slide, mpp = image.open_brightfield(), image.mpp
         except MihcError as error:
             problems.append(error)
             continue

@@ -77,7 +77,7 @@ def report(
     An image that fails is listed in the result's `failed` and on the page, and the rest go on.
     """
     if anndata and not find_spec("anndata"):
-        raise MihcError("--anndata needs the anndata extra: pip install 'mihc[anndata]'")
+        raise MihcError("--anndata needs AnnData: run pip install anndata")
     found = open_sources(sources, mpp, images)
     origins = Origins(model, choose_panel(found.folder, panel) if panel else None)
     reader = ResultsReader(found.folder, results, origins, within, pool_models)
@@ -131,7 +131,7 @@ class _Gathered:
         except (NoResultsError, NothingWithinError) as error:
             self.skipped.append(str(error))
         except (MihcError, OSError) as error:
-            self.failed.append(str(error) if image.name in str(error) else f"{image.name}: {error}")
+            self.failed.append(image.problem(error))
         else:
             cohort.images.append(summary)
             self.cells.add(cells)

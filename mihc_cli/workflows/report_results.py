@@ -26,11 +26,12 @@ from mihc_cli.objects.path_object import PathObject
 from mihc_cli.qupath import qpdata, store
 from mihc_cli.qupath.placed import PlacedCells
 from mihc_cli.qupath.project import Entry
-from mihc_cli.slides.formats import image_stem
+from mihc_cli.slides.reader import MPP_TOLERANCE
 from mihc_cli.slides.slide import Slide
 from mihc_cli.workflows.cohort import chosen_area
+from mihc_cli.workflows.output_names import stem_in
 from mihc_cli.workflows.report_origins import Origin, Origins
-from mihc_cli.workflows.sources import MPP_TOLERANCE, SourceImage
+from mihc_cli.workflows.sources import SourceImage, plain_stem
 
 MOST_ARTEFACT = 0.1  # share of the tissue
 Run = dict[str, Any]
@@ -71,12 +72,14 @@ class ResultsReader:
 
     def path(self, image: SourceImage, kind: store.ResultKind) -> Path:
         if self.out and kind == "cells":
-            return self.out / f"{image.stem}.geojson"
+            return _results_in(self.out, image)
         if image.entry:
             return store.results_path(image.entry, kind)
         # Folders that were annotated together share the first one's `mihc`. Annotated apart, each has its own.
-        shared, own = self.folder / kind / f"{image.stem}.geojson", _own_folder(image)
-        return shared if shared.is_file() or own == self.folder else own / kind / f"{image_stem(image.name)}.geojson"
+        shared, own = _results_in(self.folder / kind, image), _own_folder(image)
+        if shared.is_file() or own == self.folder:
+            return shared
+        return _results_in(own / kind, replace(image, stem=plain_stem(image.name)))
 
     def read(self, image: SourceImage) -> Results:
         path = self.path(image, "cells")
@@ -151,6 +154,10 @@ class ResultsReader:
                 "Annotate the whole of it again, or give --pool-models."
             )
         return replace(origin, model=" + ".join(models))
+
+
+def _results_in(folder: Path, image: SourceImage) -> Path:
+    return folder / f"{stem_in(folder, image)}.geojson"
 
 
 def _own_folder(image: SourceImage) -> Path:

@@ -59,6 +59,16 @@ class SourceImage:
         """Return the pixels in QuPath's frame, with any crop and rotation applied."""
         return open_entry(self.entry) if self.entry else open_file(self.path)
 
+    def open_brightfield(self) -> Slide:
+        """Also raise now for damage and for a dark background, which show only in the overview."""
+        slide = self.open()
+        slide.overview  # noqa: B018
+        return slide
+
+    def problem(self, error: Exception) -> str:
+        """Return the error's line, led by the image's name unless it has that."""
+        return str(error) if self.name in str(error) else f"{self.name}: {error}"
+
     @cached_property
     def mpp(self) -> float:
         """Micrometres per pixel: QuPath's setting, else the file's, else the one given."""
@@ -116,6 +126,10 @@ class Sources:
 
     images: list[SourceImage]
     folder: Path
+
+    def require_projects(self, option: str) -> None:
+        if not all(image.project for image in self.images):
+            raise MihcError(f"{option} needs every source to be a QuPath project.")
 
 
 def open_sources(
@@ -195,7 +209,7 @@ def _with_label_files(images: list[SourceImage]) -> list[SourceImage]:
 
 def _with_stems(images: list[SourceImage]) -> Iterator[tuple[SourceImage, str]]:
     """Number the later of two images whose stems are one file name on any system."""
-    stems = [_portable(image_stem(image.name)) for image in images]
+    stems = [plain_stem(image.name) for image in images]
     plain = {name_key(stem) for stem in stems}
     taken: set[str] = set()
     for image, stem in zip(images, stems, strict=True):
@@ -206,7 +220,7 @@ def _with_stems(images: list[SourceImage]) -> Iterator[tuple[SourceImage, str]]:
         yield image, stem
 
 
-def _portable(stem: str) -> str:
+def plain_stem(name: str) -> str:
     """A name in a project can be any text, and that of a file from an old share need not be Unicode."""
-    allowed = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", stem)
+    allowed = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]', "_", image_stem(name))
     return allowed.encode()[:LONGEST_STEM].decode(errors="ignore").strip(". ") or "image"

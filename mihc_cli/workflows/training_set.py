@@ -85,8 +85,7 @@ def training_images(found: Sources, labels: bool, progress: Progress) -> Iterato
         if source.is_synthetic_ihc and not read.dots:
             continue
         try:
-            slide = source.open()
-            slide.overview  # noqa: B018 - damage and a dark background show only here
+            slide = source.open_brightfield()
         except MihcError as error:
             if len(found.images) == 1 or (read.dots and not isinstance(error, NotBrightfieldError)):
                 raise

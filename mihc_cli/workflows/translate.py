@@ -8,7 +8,6 @@ from pathlib import Path
 
 import shapely
 
-from mihc_cli.errors import MihcError
 from mihc_cli.inference.checkpoint import Checkpoint, recipe_key
 from mihc_cli.inference.pools import Pool, open_pool
 from mihc_cli.inference.stain_maps import write_maps
@@ -27,8 +26,9 @@ from mihc_cli.translation.model import TranslationModel, load_translation
 from mihc_cli.translation.recipe import Direction
 from mihc_cli.translation.tiles import Translator
 from mihc_cli.workflows.cohort import CohortResult, each_image, pixel_recipe
+from mihc_cli.workflows.output_names import claim_stem
 from mihc_cli.workflows.sources import SYNTHETIC_IF, SYNTHETIC_IHC, SourceImage, open_sources
-from mihc_cli.workflows.translate_sources import FluorescenceImage, open_brightfield
+from mihc_cli.workflows.translate_sources import FluorescenceImage, open_ihc
 
 FORMAT_VERSION = 1
 
@@ -62,14 +62,14 @@ def translate(
     `to` keeps to one direction. `nuclear` and `marker` name channels that are not called as they were in training.
     """
     found, loaded = open_sources(sources, mpp, images), load_translation(model)
-    if add_to_project and not all(image.project for image in found.images):
-        raise MihcError("--add-to-project needs every source to be a QuPath project.")
+    if add_to_project:
+        found.require_projects("--add-to-project")
     channels = nuclear or loaded.info.nuclear, marker or loaded.info.marker
     folder = out or found.folder / "translated"
 
     def finish(source: SourceImage, label: str) -> TranslatedSlide:
         image, translator = _opened(source, loaded, channels, to)
-        path = folder / (image.stem + (SYNTHETIC_IHC if translator.makes_ihc else SYNTHETIC_IF))
+        path = folder / (claim_stem(folder, source) + (SYNTHETIC_IHC if translator.makes_ihc else SYNTHETIC_IF))
         carried = scaled_annotations(image.annotations(), translator.downsample)
         reused = _write(image, translator, channels, path, pool, progress, label)
         _write_beside(path, carried, progress)
@@ -89,7 +89,7 @@ def _opened(
     image: SourceImage, model: TranslationModel, channels: tuple[str, str], to: Direction | None
 ) -> tuple[SourceImage, Translator]:
     try:
-        slide = open_brightfield(image, channels[0])
+        slide = open_ihc(image, channels[0])
     except NotBrightfieldError:
         if to == "if":
             raise

@@ -31,10 +31,9 @@ class FluorescenceImage(SourceImage):
         return FluorescenceSlide(self.name, reader, framed(self.entry, reader).frame if self.entry else None)
 
 
-def open_brightfield(image: SourceImage, nuclear: str) -> Slide:
+def open_ihc(image: SourceImage, nuclear: str) -> Slide:
     """Raise NotBrightfieldError for fluorescence. Three bright channels pass for colours, unless one is `nuclear`."""
-    slide = image.open()
-    slide.overview  # noqa: B018 - a dark background shows only here
+    slide = image.open_brightfield()
     if isinstance(slide.reader, TiffReader) and nuclear.title() not in COLOURS:
         try:
             _channel_file(image).index_of(nuclear)

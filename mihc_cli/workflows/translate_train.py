@@ -21,7 +21,7 @@ from mihc_cli.translation.sampling import Batches
 from mihc_cli.translation.tiles import networks_view
 from mihc_cli.workflows.provenance import with_provenance
 from mihc_cli.workflows.sources import SourceImage, open_sources
-from mihc_cli.workflows.translate_sources import FluorescenceImage, open_brightfield
+from mihc_cli.workflows.translate_sources import FluorescenceImage, open_ihc
 
 POSITIVE_SLIDES = 0.25  # the marker's scale comes from this share of the slides, as the rest may be negative
 REFERENCE_PIXELS = 1_000_000
@@ -52,7 +52,7 @@ def train_translation(
     _check_out(out)
     brightfield, others = open_sources(ihc, mpp).images, open_sources(fluorescence, mpp).images
     ratios = _usable(others, "--if", progress, lambda image: _marker_ratio(image, nuclear, marker))
-    whites = _usable(brightfield, "--ihc", progress, lambda image: open_brightfield(image, nuclear).white)
+    whites = _usable(brightfield, "--ihc", progress, lambda image: open_ihc(image, nuclear).white)
     if not (positive := [ratio for _, ratio in ratios if ratio]):
         raise MihcError(f"The channel {marker} holds only noise. Include images with positive cells.")
     ratio = float(np.quantile(positive, 1 - POSITIVE_SLIDES))

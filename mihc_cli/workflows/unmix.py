@@ -8,7 +8,6 @@ from pathlib import Path
 
 import shapely
 
-from mihc_cli.errors import MihcError
 from mihc_cli.inference.stain_maps import map_layouts, tile_maps, write_maps
 from mihc_cli.methods import Method
 from mihc_cli.progress import SILENT, Progress
@@ -16,6 +15,7 @@ from mihc_cli.qupath.new_entry import add_image
 from mihc_cli.slides.ome_pyramid import SIDE
 from mihc_cli.workflows.cohort import CohortResult, SlideJob, run_cohort
 from mihc_cli.workflows.method_models import choose_method_model
+from mihc_cli.workflows.output_names import claim_stem
 from mihc_cli.workflows.sources import MAP_SUFFIXES, open_sources
 
 FORMAT_VERSION = 1
@@ -45,8 +45,8 @@ def unmix(
 ) -> CohortResult[UnmixedSlide]:
     """Write two pyramidal OME-TIFFs a slide, at the model's pixel size, into `out` or else `mihc/unmixed`."""
     found = open_sources(sources, mpp, images)
-    if add_to_project and not all(image.project for image in found.images):
-        raise MihcError("--add-to-project needs every source to be a QuPath project.")
+    if add_to_project:
+        found.require_projects("--add-to-project")
 
     def finish(job: SlideJob) -> UnmixedSlide:
         unmixed = _write(job, out or found.folder / "unmixed")
@@ -60,8 +60,9 @@ def unmix(
 
 
 def _write(job: SlideJob, folder: Path) -> UnmixedSlide:
-    paths = [folder / (job.image.stem + suffix) for suffix in MAP_SUFFIXES]
-    checkpoint = job.checkpoint(folder / ".mihc" / job.image.stem / "maps", "maps")
+    stem = claim_stem(folder, job.image)
+    paths = [folder / (stem + suffix) for suffix in MAP_SUFFIXES]
+    checkpoint = job.checkpoint(folder / ".mihc" / stem / "maps", "maps")
     reused = checkpoint.finished(paths) is not None
     if not reused:
         tiles = job.tiles(SIDE)

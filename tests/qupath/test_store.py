@@ -12,7 +12,8 @@ from qupath.support import cells_at, copy_project, draft_at, mihc, qupath_files,
 from mihc_cli.errors import MihcError
 from mihc_cli.objects.geojson import read_objects
 from mihc_cli.qupath import store
-from mihc_cli.qupath.results import add_drafts, drafted_areas, results_path
+from mihc_cli.qupath.results import add_drafts, drafted_areas
+from mihc_cli.qupath.store import results_path
 
 GRID = np.array([(x, y) for x in range(5, 60, 10) for y in range(5, 60, 10)])
 EDGES = st.sampled_from(range(0, 61, 10))
