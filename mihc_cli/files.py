@@ -1,12 +1,13 @@
 """Files as other systems name and encode them, and writing that an interruption never leaves half done."""
 
-import codecs
 import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
 
 from mihc_cli.errors import MihcError
 
@@ -18,12 +19,7 @@ def name_key(name: str) -> str:
 
 def decoded(content: bytes) -> str:
     """Return text saved as UTF-8, as UTF-16 with its mark, or else in the Western code page of Windows."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def require_size(path: Path, limit: int, advice: str, unpacked: int | None = None) -> None:

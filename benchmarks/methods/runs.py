@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from torch import nn
 
 from mihc_cli.analysis.scores import within
 from mihc_cli.cli.terminal import TerminalProgress
 from mihc_cli.inference.paper_detector import PaperDetector
 from mihc_cli.methods import Method
-from mihc_cli.networks.model import load_any_model, save_model
-from mihc_cli.networks.paper_models import ensemble
+from mihc_cli.networks.model import PaperModel, load_any_model, save_model
 from mihc_cli.objects.geojson import read_objects, write_objects
 from mihc_cli.objects.labels import REGION
 from mihc_cli.objects.path_object import PathObject
@@ -107,7 +107,9 @@ def trained(name: str, run: Run, data: Path, work: Path) -> Path:
         save_model(model, folder / f"{step}.safetensors")
 
     if members:
-        joined = ensemble(run.method, *(load_any_model(member / out.name) for member in members))
+        anchor, unet = (load_any_model(member / out.name) for member in members)
+        networks = nn.ModuleDict({**anchor.network, **unet.network})
+        joined = PaperModel(anchor.info.model_copy(update={"method": run.method}), networks)
         regions = open_training_set(sources, PANEL, True, MPP, None, None, SILENT).regions
         save_model(calibrated(PaperDetector(joined), regions, SILENT), out)
         began -= sum(json.loads((member / "seconds.json").read_text())["all"] for member in members)

@@ -1,8 +1,6 @@
-"""Making models of the paper's methods: with its published settings, and as ensembles."""
+"""Making models of the paper's methods, with its published settings."""
 
 from collections.abc import Sequence
-
-from torch import nn
 
 from mihc_cli.methods import Method
 from mihc_cli.networks.model import ModelClass, PaperInfo, PaperModel
@@ -34,8 +32,3 @@ def untrained(method: Method, panel: Panel, classes: Sequence[ModelClass] = (), 
         **network,  # type: ignore[arg-type]
     )
     return PaperModel(info, info.new_network())
-
-
-def ensemble(method: Method, anchor: PaperModel, unet: PaperModel) -> PaperModel:
-    networks = nn.ModuleDict({**anchor.network, **unet.network})
-    return PaperModel(anchor.info.model_copy(update={"method": method}), networks)
