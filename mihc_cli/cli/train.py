@@ -25,7 +25,7 @@ def train(
     start: Annotated[Path | None, Option("--from", metavar="MODEL", help="Refine this model.")] = None,
     out: Annotated[Path | None, Option(metavar="MODEL", help="Write here, and leave the current model alone.")] = None,
     steps: Annotated[
-        int | None, Option(min=1, help="Train for this many steps.", show_default="600, or a method's own")
+        int | None, Option(min=1, help="Train for this many steps.", show_default="600; 2,400 for a new panel")
     ] = None,
     simulation_only: Annotated[
         bool, Option("--simulation-only", help="Use no images, as for the shipped models. Needs --panel and --out.")
@@ -38,11 +38,11 @@ def train(
         raise MihcError("--simulation-only needs --panel and --out, and takes no SOURCE or --method.")
     options: dict[str, Any] = {"start": start, "out": out, "progress": TerminalProgress()}
     if simulation_only:
-        from mihc_cli.training.fit import DEFAULT_STEPS, Recipe
+        from mihc_cli.training.fit import Recipe
         from mihc_cli.workflows.train import train_on_simulation
 
         assert panel
-        print_training(train_on_simulation(panel, recipe=Recipe(steps or DEFAULT_STEPS, seed), **options))
+        print_training(train_on_simulation(panel, recipe=Recipe(steps, seed), **options))
     else:
         from mihc_cli.workflows.train_method import train_any
 

@@ -20,7 +20,7 @@ COUNTERSTAIN_VIVIDNESS = (0.4, 1.3)
 
 
 class MarkerCaller:
-    """A cell is positive for its class's stain, and for one more if that lies on three of its four sides."""
+    """A cell is positive for its class's stain, and for at most one more."""
 
     def __init__(self, info: SharedInfo) -> None:
         self.names = [positive(stain.name) for stain in info.panel.stains]
@@ -44,13 +44,17 @@ class MarkerCaller:
         vividness = (tint @ plain / max(plain @ plain, 1e-6)).clip(*COUNTERSTAIN_VIVIDNESS)
         return np.linalg.norm(tint - vividness[..., None] * plain, axis=-1)
 
-    def calls(self, class_index: np.ndarray, quarters: np.ndarray) -> dict[str, np.ndarray]:
-        """Return 0 or 1 for each stain and cell, given mean concentrations (cells, 4, dyes)."""
+    def all_round(self, quarters: np.ndarray) -> np.ndarray:
+        """Turn mean concentrations (cells, 4, dyes) into evidence for `calls`, where the network gives none."""
         density = quarters[..., :-1] * self.strengths
         # A neighbour's stain reaches only the one or two quarters that face it.
         enough = np.where(density >= LEAST_SHARE * density.sum(axis=2, keepdims=True), density, 0)
-        all_round = np.sort(enough, axis=1)[:, 1] * self.partners[class_index]
-        is_second = (all_round >= LEAST_DENSITY) & (all_round == all_round.max(axis=1, keepdims=True))
+        return np.sort(enough, axis=1)[:, 1] - LEAST_DENSITY
+
+    def calls(self, class_index: np.ndarray, evidence: np.ndarray) -> dict[str, np.ndarray]:
+        """Return 0 or 1 for each stain and cell. `evidence` (cells, stains) is negative where a stain is absent."""
+        evidence = np.where(self.partners[class_index], evidence, -1)
+        is_second = (evidence >= 0) & (evidence == evidence.max(axis=1, keepdims=True))
         return dict(zip(self.names, (self.carried[class_index] | is_second).T.astype(np.float32), strict=True))
 
 

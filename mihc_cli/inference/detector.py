@@ -11,13 +11,13 @@ from torch import Tensor
 
 from mihc_cli.inference.co_expression import MarkerCaller
 from mihc_cli.inference.outlines import NOBODY, inside_bits, owners, star_outlines
-from mihc_cli.inference.peaks import at_pixels, find_peaks
+from mihc_cli.inference.peaks import at_centres, at_pixels, find_peaks
 from mihc_cli.inference.unmixer import Core, Unmixer
 from mihc_cli.networks.cell_net import GRID, Heads, concentrations
 from mihc_cli.networks.device import best_device, fast_dtype
 from mihc_cli.networks.int8 import input_codes, quantised, runs_int8
 from mihc_cli.networks.model import Model
-from mihc_cli.objects.cells import AREA, CONFIDENCE, Cells
+from mihc_cli.objects.cells import AREA, CONFIDENCE, MEAN, Cells
 from mihc_cli.objects.labels import is_pigment
 from mihc_cli.slides.artefacts import spoiled_blocks
 from mihc_cli.stains.optics import DARKEST
@@ -88,11 +88,15 @@ class Detector(Unmixer):
         totals, colours, sizes = (each[rows].cpu().numpy() for each in self._quarters(maps, owner, peaks.xy))
         means = totals.sum(axis=1) / sizes.sum(axis=1).clip(1)
         class_index = self.caller.checked(peaks.class_index[rows].cpu().numpy(), colours)
+        if self.model.info.called_stains:
+            evidence = at_centres(heads.positive, peaks.xy[rows]).mean(dim=1).cpu().numpy()
+        else:
+            evidence = self.caller.all_round(totals / sizes.clip(1))
         measurements = {
             CONFIDENCE: peaks.confidence[rows].cpu().numpy(),
             AREA: (shapely.area(outlines) * mpp**2).astype(np.float32),
-            **{f"{dye.name}: Mean": means[:, n] for n, dye in enumerate(self.model.panel.dyes)},
-            **self.caller.calls(class_index, totals / sizes.clip(1)),
+            **{dye.name + MEAN: means[:, n] for n, dye in enumerate(self.model.panel.dyes)},
+            **self.caller.calls(class_index, evidence),
         }
         return Cells(self.model.classes, outlines, class_index, measurements)
 

@@ -39,6 +39,11 @@ def at_pixels(channels: Tensor, flat: Tensor) -> Tensor:
     return channels.permute(1, 2, 0).flatten(0, 1).index_select(0, flat.flatten()).view(*flat.shape, len(channels))
 
 
+def at_centres(channels: Tensor, xy: Tensor) -> Tensor:
+    """Gather (cells, pixels, channels) from the few pixels round each centre."""
+    return at_pixels(channels, flat_index(xy[:, None] + disc(1.5, xy.device), channels.shape)).float()
+
+
 def find_peaks(centre: Tensor, classes: Tensor, kin: Tensor, thresholds: Tensor, spacings: Tensor) -> Peaks:
     """Take logits (1 or classes, height, width), and per class the least confidence and the least spacing.
 
@@ -54,8 +59,7 @@ def find_peaks(centre: Tensor, classes: Tensor, kin: Tensor, thresholds: Tensor,
     xy = ((heat > LEAST_HEAT) & (heat >= beside)).nonzero().flip(1)  # leaves few candidates for the wide test
     around = flat_index(xy[:, None] + disc(2.3, xy.device), heat.shape)
     xy = xy[heat.take(flat_index(xy, heat.shape)) >= heat.take(around).amax(dim=1)]
-    around = flat_index(xy[:, None] + disc(1.5, xy.device), heat.shape)
-    chances = at_pixels(classes, around).float().softmax(dim=-1).mean(dim=1)
+    chances = at_centres(classes, xy).softmax(dim=-1).mean(dim=1)
     class_index = chances.argmax(dim=1)
     peaks = Peaks(xy, class_index, heat.take(flat_index(xy, heat.shape)))
     return _spaced(peaks.where(peaks.confidence >= thresholds[class_index]), kin, spacings)

@@ -24,6 +24,7 @@ class Heads(NamedTuple):
     inside: Tensor  # logit of being in a cell, for each image pixel under this one
     classes: Tensor  # logits
     shares: Tensor  # logits of each dye's share of the optical density
+    positive: Tensor  # logit of this pixel's cell carrying each stain; no channels unless double positives were taught
 
 
 def contrast(density: Tensor) -> Tensor:
@@ -39,10 +40,10 @@ def layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Seque
 class CellNet(nn.Module):
     """A three-level U-Net that starts at half resolution: cells are large enough, and it costs a quarter."""
 
-    def __init__(self, classes: int, dyes: int) -> None:
+    def __init__(self, classes: int, dyes: int, called_stains: int = 0) -> None:
         super().__init__()
         fine, middle, coarse = WIDTHS
-        self.head_sizes = [*SHAPE_CHANNELS, classes, dyes]
+        self.head_sizes = [*SHAPE_CHANNELS, classes, dyes, called_stains]
         self.down_fine = nn.Sequential(layer(3, fine, 4, GRID), layer(fine, fine, 1))
         self.down_middle = nn.Sequential(layer(fine, middle, 3, 2), layer(middle, middle))
         self.down_coarse = nn.Sequential(layer(middle, coarse, 3, 2), layer(coarse, coarse), layer(coarse, coarse))

@@ -39,12 +39,20 @@ class SharedInfo(Settings):
 
 
 class ModelInfo(SharedInfo):
+    """Version 2 is version 1 with an output for each stain that says whether a cell carries it."""
+
+    version: Literal[1, 2] = 1  # type: ignore[assignment]
+
+    @property
+    def called_stains(self) -> int:
+        return len(self.panel.stains) if self.version == 2 else 0
+
     @property
     def method(self) -> Method:
         return Method.DEFAULT
 
     def new_network(self) -> CellNet:
-        return CellNet(len(self.classes), len(self.panel.dyes))
+        return CellNet(len(self.classes), len(self.panel.dyes), self.called_stains)
 
 
 class PaperInfo(SharedInfo):

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +25,8 @@ from mihc_cli.training.sampling import Batches, DottedCrops, Mix, SimulatedCrops
 from mihc_cli.training.self_training import self_dotted, tissue_densities
 from mihc_cli.training.warm_start import adapted_network
 
-DEFAULT_STEPS = 600
-BATCH, SELF_DOTTED_SHARE, NEW_SELF_DOTTED_SHARE = 12, 5, 2  # crops
+USUAL_STEPS, NEW_PANEL_STEPS = 600, 2400
+BATCH, SELF_DOTTED_SHARE = 12, 5  # crops
 VALIDATION_POINT = 0.4
 UNLABELLED_PATCHES = 120
 RATE_FROM_NOTHING, RATE_TO_NEW_PANEL, RATE_FROM_MODEL = 5e-3, 3e-3, 2e-3
@@ -34,9 +34,9 @@ RATE_FROM_NOTHING, RATE_TO_NEW_PANEL, RATE_FROM_MODEL = 5e-3, 3e-3, 2e-3
 
 @dataclass(frozen=True)
 class Recipe:
-    """Each switch turns off a source of learning, to measure what it is worth."""
+    """Without `steps`, the panel decides. Each switch turns off a source of learning, to measure what it is worth."""
 
-    steps: int = DEFAULT_STEPS
+    steps: int | None = None
     seed: int = 0
     simulated: bool = True
     paper_losses: bool = True
@@ -46,6 +46,7 @@ class Recipe:
 @dataclass(frozen=True)
 class Fitted:
     model: Model
+    recipe: Recipe  # with its steps
     held_out: list[Region]
     validation: dict[str, Tally]
 
@@ -60,6 +61,11 @@ def fit(
     progress: Progress,
 ) -> Fitted:
     """An interrupted run leaves a checkpoint under `scratch`, which the same call finds again."""
+    if is_new := is_new_panel(info.panel):
+        info = info.model_copy(update={"version": 2})
+    is_known = not is_new or (start is not None and start.panel == info.panel)
+    steps = recipe.steps or (USUAL_STEPS if is_known else NEW_PANEL_STEPS)
+    recipe = replace(recipe, steps=steps)
     rng = np.random.default_rng([recipe.seed, 2])
     totals = dot_counts(image.labels for image in images)
     complete = [region for region in regions if region.complete]
@@ -77,11 +83,10 @@ def fit(
     torch.manual_seed(recipe.seed)
     network = adapted_network(start, info) if start else info.new_network()
     device = best_device()
-    is_new = is_new_panel(info.panel)
     rate = RATE_FROM_NOTHING if not start else RATE_TO_NEW_PANEL if is_new else RATE_FROM_MODEL
-    trainer = Trainer(network, recipe.steps, rate, folder / "checkpoint.safetensors", device)
+    trainer = Trainer(network, steps, rate, folder / "checkpoint.safetensors", device)
     if trainer.step:
-        progress.note(f"Resuming from step {trainer.step} of {recipe.steps}.")
+        progress.note(f"Resuming from step {trainer.step} of {steps}.")
     objective = Objective(info, device, recipe.paper_losses, is_new)
     pairs = clear_pairs(info.panel) if is_new else None
 
@@ -97,12 +102,12 @@ def fit(
 
     # Lone examples show no place without a cell, and a few regions are soon learned by heart.
     dotted_share = min(BATCH // 2, 2 + sum(region.counts.total() for region in complete) // 35)
-    with progress.task(f"Training on {device.type.upper()}", recipe.steps) as advance:
+    with progress.task(f"Training on {device.type.upper()}", steps) as advance:
         advance(trainer.step)
         midway_path = folder / "midway.safetensors"
         if not midway_path.is_file():
             first = batches(patches_without(held_out) if held_out else every_dot, dotted_share)
-            trainer.run(round(recipe.steps * VALIDATION_POINT), first, objective, advance)
+            trainer.run(round(steps * VALIDATION_POINT), first, objective, advance)
             save_model(Model(info, network), midway_path)
         midway = load_model(midway_path)
         validation = validate(midway, held_out, set(totals))
@@ -110,11 +115,11 @@ def fit(
         if every_dot or not recipe.self_training:
             second = batches(every_dot, dotted_share)
         else:
-            share = NEW_SELF_DOTTED_SHARE if is_new else SELF_DOTTED_SHARE
-            second = batches(self_dotted(midway, tissue, singles_only=is_new), share)
-        trainer.run(recipe.steps, second, objective, advance)
+            # Those of a new panel only measure its colours: the double positives that it misses would become singles.
+            second = batches(self_dotted(midway, tissue, singles_only=is_new), 0 if is_new else SELF_DOTTED_SHARE)
+        trainer.run(steps, second, objective, advance)
     shutil.rmtree(folder)
-    return Fitted(Model(info, network.cpu()), held_out, validation)
+    return Fitted(Model(info, network.cpu()), recipe, held_out, validation)
 
 
 def validate(model: Model, regions: Sequence[Region], class_keys: set[str]) -> dict[str, Tally]:

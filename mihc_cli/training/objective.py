@@ -9,9 +9,9 @@ from mihc_cli.networks.losses import inverse_error, label_error, reconstruction_
 from mihc_cli.networks.model import ModelInfo
 from mihc_cli.training.loop import Batch
 
-WEIGHTS = {"heat": 10.0, "classes": 3.0, "inside": 1.0, "offset": 2.0, "shares": 0.5}
+WEIGHTS = {"heat": 10.0, "classes": 3.0, "inside": 1.0, "offset": 2.0, "shares": 0.5, "positive": 6.0}
 PAPER_WEIGHTS = {"reconstruction": 2.0, "inverse": 0.05, "label": 2.0}
-NEW_SHARES = 4  # times the weight, for a new panel: its second stains show only in the shares
+NEW_SHARES = 4  # times the weight, for a new panel: a second stain shows only in a fine shade of hue
 
 
 class Objective:
@@ -27,6 +27,7 @@ class Objective:
         chances = heads.classes.softmax(dim=1)
         centre = self._dotted_centre(heads.centre.sigmoid(), chances, batch)
         inside = functional.binary_cross_entropy_with_logits(heads.inside, batch["inside"], reduction="none")
+        positive = functional.binary_cross_entropy_with_logits(heads.positive, batch["positive"], reduction="none")
         log_shares = heads.shares.log_softmax(dim=1)
         amounts = batch["dye_amounts"]
         density = functional.avg_pool2d(batch["density"], GRID).contiguous()
@@ -40,6 +41,7 @@ class Objective:
             "inside": inside.mean(dim=1) * batch["inside_weight"],
             "offset": (heads.offset - batch["offset"]).abs().mean(dim=1) * batch["offset_weight"],
             "shares": -(amounts * log_shares).sum(dim=1) / (0.5 + 0.5 * amounts.sum(dim=1)),
+            "positive": positive.sum(dim=1) * batch["positive_weight"],
             "reconstruction": reconstruction_error(found, density, self.dyes) * torch.maximum(unlabelled, dotted),
             "inverse": inverse_error(found, density, self.dyes, self.white) * unlabelled,
             "label": label_error(found, density, self.dyes, batch["dotted_dyes"]) * dotted,

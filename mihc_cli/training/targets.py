@@ -15,6 +15,7 @@ SIDE = CROP // GRID
 DOUBT_UM = 4.5  # round a doubtful point, nothing is taught
 CORE_UM = 2.4  # round a dot, the pixels are surely its cell's
 PIGMENT_WEIGHT = 2  # a dot teaches only its core, whereas a simulated dark cell teaches all its pixels
+DOUBLE_WEIGHT = 3  # double positives are the rarer kind
 PIXELS = np.stack(np.meshgrid(np.arange(SIDE), np.arange(SIDE)), axis=-1).astype(np.float32) + 0.5
 
 
@@ -33,6 +34,8 @@ class Example(NamedTuple):
     offset_weight: np.ndarray
     dye_amounts: np.ndarray  # the true density of each dye, where simulated
     dotted_dyes: np.ndarray  # 1 for the dyes that a dot's cell may contain
+    positive: np.ndarray  # 1 for each stain that the pixel's cell carries
+    positive_weight: np.ndarray
     unlabelled: np.ndarray  # () 1 if the paper's self-supervised losses apply
 
 
@@ -41,6 +44,7 @@ class Targets:
         stains = [stain.name for stain in info.panel.stains]
         self.pixel_um = info.mpp * GRID
         self.class_count, self.dye_count = len(info.classes), len(stains) + 1
+        self.called_stains = info.called_stains
         self.class_dye = np.array([stains.index(c.stain) if c.stain else len(stains) for c in info.classes])
         # Simulation cannot tell apart the user's classes of one stain, or of none, so it allows any of them.
         self.dye_classes = (self.class_dye == np.arange(self.dye_count)[:, None]).astype(np.float32)
@@ -66,6 +70,8 @@ class Targets:
             offset_weight=zeros(),
             dye_amounts=zeros(self.dye_count),
             dotted_dyes=zeros(self.dye_count),
+            positive=zeros(self.called_stains),
+            positive_weight=zeros(),
             unlabelled=np.ones((), np.float32),
         )
 
@@ -73,6 +79,7 @@ class Targets:
         """`tissue` is already cropped; its centres may lie outside the crop."""
         centres = np.vstack([(-CROP, -CROP), tissue.centres / GRID]).astype(np.float32)
         dyes = np.append(DOUBTFUL, tissue.stain_index)
+        seconds, called = np.append(DOUBTFUL, tissue.second_stain), np.arange(self.called_stains)
         blocks = tissue.cell_map.reshape(SIDE, GRID, SIDE, GRID).transpose(0, 2, 1, 3).reshape(SIDE, SIDE, -1)
         cell = blocks.max(axis=-1)
         sure = dyes[cell] != DOUBTFUL
@@ -90,6 +97,8 @@ class Targets:
             offset=(centres[cell] - PIXELS) / OFFSET_UNIT,
             offset_weight=sure.astype(np.float32),
             dye_amounts=amounts[..., :-1],
+            positive=((dyes[:, None] == called) | (seconds[:, None] == called))[cell],
+            positive_weight=sure * (0.2 + heat) * np.where(seconds != dyes, DOUBLE_WEIGHT, 1)[cell],
             unlabelled=np.zeros((), np.float32),
         )
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-import torch
 
 from mihc_cli.networks.cell_net import SHAPE_CHANNELS, CellNet
 from mihc_cli.networks.model import Model, ModelInfo
@@ -40,10 +39,17 @@ def adapted_network(start: Model, info: ModelInfo) -> CellNet:
     shapes = sum(SHAPE_CHANNELS)
     first_dye = shapes + len(start.info.classes)
     dye_rows = [*stain_rows.values(), len(known_stains)]
-    rows = torch.tensor([*range(shapes), *(shapes + row for row in class_rows), *(first_dye + row for row in dye_rows)])
+    call_rows = []
+    for row in nearest[: info.called_stains].tolist():
+        own_call, own_class = first_dye + len(known_stains) + 1 + row, shapes + by_stain[known_stains[row]]
+        call_rows.append(own_call if start.info.called_stains else own_class)
+    rows = [*range(shapes), *(shapes + row for row in class_rows), *(first_dye + row for row in dye_rows), *call_rows]
     weights = {
         name: value[rows] if name.startswith("head.") else value for name, value in start.network.state_dict().items()
     }
+    if call_rows and not start.info.called_stains:  # a class's logit, made less sure and mostly negative
+        weights["head.weight"][-len(call_rows) :] /= 2
+        weights["head.bias"][-len(call_rows) :] = -2
     network = info.new_network()
     network.load_state_dict(weights)
     return network

@@ -28,7 +28,7 @@ class Owner(BaseModel):
     @staticmethod
     def of(image: SourceImage) -> "Owner":
         source = image.entry.project_path if image.entry else image.path.resolve()
-        return Owner(source=source.as_uri(), entry=image.entry and image.entry.id, pixels=_pixels_mark(image))
+        return Owner(source=source.as_uri(), entry=image.entry.id if image.entry else None, pixels=_pixels_mark(image))
 
     def has_place_of(self, other: "Owner") -> bool:
         return (self.source, self.entry) == (other.source, other.entry)

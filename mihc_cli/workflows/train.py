@@ -50,7 +50,7 @@ def train(
     fitted = fit(data.info, earlier, data.images, data.regions, recipe, data.scratch, progress)
     validation = {name: round(tally.f1, 3) for name, tally in fitted.validation.items() if tally.dots}
     held_out = {"held_out_regions": len(fitted.held_out), "held_out_f1": validation}
-    model = with_provenance(fitted.model, earlier, vars(recipe) | data.facts | held_out)
+    model = with_provenance(fitted.model, earlier, vars(fitted.recipe) | data.facts | held_out)
     if out:
         save_model(model, out)
     else:
@@ -75,6 +75,6 @@ def train_on_simulation(
     earlier = load_model(model_path(start)) if start else None
     info = ModelInfo(panel=chosen, classes=model_classes(chosen, (), ()))
     fitted = fit(info, earlier, (), (), recipe, out.parent, progress)
-    model = with_provenance(fitted.model, earlier, vars(recipe) | {"images": 0, "dots": {}})
+    model = with_provenance(fitted.model, earlier, vars(fitted.recipe) | {"images": 0, "dots": {}})
     save_model(model, out)
     return TrainResult(model, out, {}, {}, {}, None)

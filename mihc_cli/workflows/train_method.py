@@ -13,7 +13,7 @@ from mihc_cli.networks.model import Model, PaperModel, load_any_model, save_mode
 from mihc_cli.networks.paper_models import untrained
 from mihc_cli.progress import SILENT, Progress
 from mihc_cli.training.calibration import calibrated
-from mihc_cli.training.fit import DEFAULT_STEPS, Recipe
+from mihc_cli.training.fit import Recipe
 from mihc_cli.training.paper_fit import PaperRecipe, fit_network
 from mihc_cli.workflows.method_models import method_folder
 from mihc_cli.workflows.models import check_panel, make_current
@@ -65,5 +65,5 @@ def train_any(
 ) -> TrainResult[Model] | TrainResult[PaperModel]:
     """Call `train` or `train_method`, with the options that they share."""
     if method == Method.DEFAULT:
-        return train(sources, recipe=Recipe(steps or DEFAULT_STEPS, seed), **options)
+        return train(sources, recipe=Recipe(steps, seed), **options)
     return train_method(method, sources, recipe=PaperRecipe(steps, seed), **options)

@@ -33,6 +33,18 @@ def test_solid_cells_are_nuclei_unless_some_of_their_kind_lie_in_a_sheet():
     assert look_of(np.concatenate([solid, solid, sheet]), BLUE, 0.55).pattern == "cytoplasm"
 
 
+def test_a_blue_chromogen_is_found_even_where_it_has_tinted_the_picked_counterstain():
+    tinted, chromogen = np.float32([[0.47, 0.36, 0.17], [0.5, 0.39, 0.11]])
+    assert look_of(windows((DISTANCE < 4, 1.5 * chromogen)), tinted, 0.55) is not None
+    assert look_of(windows((DISTANCE < 4, 1.5 * tinted)), tinted, 0.55) is None
+
+
+def test_dark_nuclei_are_nuclear_however_rough():
+    speckle = np.random.default_rng(0).lognormal(0, 0.5, DISTANCE.shape) * (DISTANCE < 4)
+    patterns = [look_of(windows((speckle, strength * TEAL)), BLUE, 0.55).pattern for strength in (1.8, 4)]
+    assert patterns == ["granular", "nuclear"]
+
+
 def test_a_blue_chromogen_is_not_taken_for_the_counterstain():
     ring = windows((DISTANCE < 2, BLUE), ((DISTANCE >= 2) & (DISTANCE < 4), np.float32([1.37, 1.24, 0.17])))
     counterstain = pick_counterstain(ring)

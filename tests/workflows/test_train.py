@@ -195,6 +195,19 @@ def test_prefill_fits_a_model_for_a_new_panel_and_chooses_different_slides(field
     assert set(result.dots) == {"Purple", "Black"} and len(result.images) >= 5
 
 
+def test_a_new_panel_trains_longer_and_keeps_its_calling_outputs_when_refined(fields, monkeypatch):
+    monkeypatch.setattr(fit, "USUAL_STEPS", 1)
+    monkeypatch.setattr(fit, "NEW_PANEL_STEPS", 3)
+    (fields / "own.toml").write_text('stains = [{name = "CD3", rgb = "#A5A82D"}, {name = "CD4", rgb = "#3E9397"}]')
+    first = load_model(train([fields], panel=fields / "own.toml").path)
+    refined = train([fields], start=fields / "mihc" / "model.safetensors").model
+    shipped_kind = train([fields], panel="pdac7", start=fields / "mihc" / "model.safetensors").model
+    facts = [(each.info.version, each.info.provenance["steps"]) for each in (first, refined, shipped_kind)]
+    assert facts == [(2, 3), (2, 1), (1, 1)]
+    calls, later_calls = (each.network.head.weight[-2:].detach() for each in (first, refined))
+    assert (calls - later_calls).abs().max() < 0.01
+
+
 def test_the_demo_learns_and_leaves_an_overlay(tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo" / "mine.txt").touch()
