@@ -22,6 +22,8 @@ CLIPPED = 3.2  # a channel this dense has lost its hue
 WELL_STAINED = 85  # percentile of a stain's pixels
 SHEET_CELL_UM = 15.0
 ROUGHEST_SHEET = 0.13
+OTHER_STAIN_DEGREES = 20
+NEAREST_PIXELS = 20
 SECTORS = 12
 LEAST_PIXELS = 50
 USUAL_STRENGTH = 2.8  # of a well-stained cell
@@ -86,6 +88,8 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
     else:
         return None
 
+    # A small pale cell may lie among neighbours of another stain.
+    marker &= hue_angle(windows, _nearest_hue(windows, marker & (distance < reach), distance)) < OTHER_STAIN_DEGREES
     rings = np.arange(0.5, REACH_UM)
     profile = np.array([np.median((total * marker)[:, np.abs(distance - ring) <= 0.5].mean(axis=1)) for ring in rings])
     peak = int(profile.argmax())
@@ -94,7 +98,8 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
 
     if diameter < 10 and marker[:, distance < NEAR_UM].any():  # further out, a small pale cell has only neighbours
         reach = NEAR_UM
-    own = marker & (distance < reach)
+    if not (own := marker & (distance < reach)).any():
+        return None
     strengths = [
         np.percentile(values[mask], WELL_STAINED) for values, mask in zip(total, own, strict=True) if mask.any()
     ]
@@ -102,13 +107,22 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
 
     smooth = np.stack([cv2.GaussianBlur(window, (0, 0), 0.8 / mpp) for window in total])
     roughness = float(np.median(np.abs(total - smooth)[own] / np.maximum(smooth[own], 0.1)))
-    own_hue = marker & (hue_angle(windows, density) < 20)
     # Packed lymphocytes also leave no gaps, but are small and rough.
-    if _in_sheets(total, own_hue, distance) and (diameter >= 10 or roughness < ROUGHEST_SHEET):
+    if _in_sheets(total, marker, distance) and (diameter >= 10 or roughness < ROUGHEST_SHEET):
         return Look(density, "cytoplasm", round(diameter, 1) if diameter >= 13 else SHEET_CELL_UM)
     core = float(np.median(total[:, distance < min(0.3 * diameter, 2)]))
     pattern = _pattern(diameter, roughness, core, hollow=profile[0] < 0.6 * profile[peak])
     return Look(density, pattern, round(diameter, 1))
+
+
+def _nearest_hue(windows: np.ndarray, marker: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """Return the hue of the stain closest to a typical dot. Each has one vote, however much stain lies round it."""
+    outwards = np.argsort(distance, axis=None)
+    nearest = (
+        window.reshape(-1, 3)[outwards][own.ravel()[outwards]] for window, own in zip(windows, marker, strict=True)
+    )
+    votes = np.array([pixels[:NEAREST_PIXELS].sum(axis=0) for pixels in nearest if len(pixels)])
+    return votes[hue_angle(votes[:, None], votes).sum(axis=1).argmin()]
 
 
 def _in_sheets(total: np.ndarray, stained: np.ndarray, distance: np.ndarray) -> bool:

@@ -26,6 +26,12 @@ def test_a_small_patchy_cell_does_not_take_its_neighbours_colour():
     assert hue_angle(look_of(windows((own, 4 * TEAL), (neighbours, YELLOW)), BLUE, 0.55).density, TEAL) < 1
 
 
+def test_small_cells_keep_their_colour_when_some_lie_in_a_sheet_of_another_stain():
+    own = ((DISTANCE < 3) & (X > 0), 2 * TEAL)
+    alone, in_sheet = windows(own)[:2], windows(own, (DISTANCE > 4, 3 * YELLOW))
+    assert hue_angle(look_of(np.concatenate([alone, in_sheet]), BLUE, 0.55).density, TEAL) < 1
+
+
 def test_solid_cells_are_nuclei_unless_some_of_their_kind_lie_in_a_sheet():
     solid = windows((DISTANCE < 4.5, 4 * YELLOW))
     sheet = windows((DISTANCE < 3, BLUE), (DISTANCE >= 3, 3 * YELLOW))
