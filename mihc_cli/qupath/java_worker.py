@@ -7,11 +7,12 @@ import json
 import os
 import sys
 import threading
+from functools import cached_property
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
-from mihc_cli.shipped import shipped_folder
+from mihc_cli.qupath.groovy_library import class_loader
 
 
 class QuPath:
@@ -20,8 +21,10 @@ class QuPath:
 
         self.java = java
         java.System.setOut(java.System.err)
-        self.groovy = java.JClass("groovy.lang.GroovyClassLoader")()
-        self.groovy.addClasspath(str(shipped_folder("qupath_scripts")))
+
+    @cached_property
+    def groovy(self) -> Any:
+        return class_loader()
 
     def version(self) -> str:
         return str(self.java.qupath_version)

@@ -207,3 +207,16 @@ def test_a_second_run_is_turned_away_until_the_first_ends_or_is_killed(project, 
         first.kill()
     assert send(project, cells_at(GRID[:1])).outcome == "waiting"
     assert len(qpdata.read_annotations(project.entries[0].data_path)) == 19
+
+
+@pytest.mark.parametrize("fault", ["cut short", "unwritable"])
+def test_a_faulty_cache_of_the_compiled_merge_changes_nothing(qupath, waiting, tmp_path, monkeypatch, fault):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache := tmp_path / "cache"))
+    if fault == "unwritable":
+        cache.touch()
+    else:
+        mihc("doctor", waiting.path)  # which reads the dots through QuPath
+        [archive] = cache.glob("mihc/*.jar")
+        archive.write_bytes(archive.read_bytes()[:5000])
+    assert mihc("sync", waiting.path).returncode == 0
+    assert len(ours(objects_in(waiting))) == len(GRID)
