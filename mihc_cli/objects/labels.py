@@ -43,7 +43,7 @@ def count_unnamed(objects: Iterable[PathObject]) -> int:
 def label_of(item: PathObject) -> str:
     """It may become a class, and QuPath refuses one with a line break or with nothing but colons."""
     label = next((text for text in (item.class_name, item.name) if text and class_parts(text)), "")
-    return re.sub(r"[\r\n\t]+", " ", label.strip())
+    return re.sub(r"[\x00-\x1f]+", " ", label).strip()
 
 
 def _distinct(points: np.ndarray) -> np.ndarray:
