@@ -42,10 +42,15 @@ app.command()(install_scripts)
 app.command()(doctor)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which a CUDA build of torch loads to train, and which would report leaks
+        gc.freeze()
+
+
 def main() -> None:
     # Importing torch makes a million objects and little garbage; walking them takes a fifth of a short run.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # QuPath's Cancel, and Slurm's, clean up as Ctrl-C does
     try:
         app()
