@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from mihc_cli.inference.segments import trace_mask
 from mihc_cli.objects.labels import DRAFT, IGNORE, class_key
 from mihc_cli.objects.path_object import PathObject
 from mihc_cli.slides.overview import TISSUE_MARGIN, Mask
@@ -121,14 +122,9 @@ def tissue_outline(mask: Mask, frame: BaseGeometry) -> BaseGeometry:
     """Trace the tissue without the safety margin that `annotate` puts round it."""
     tight = cv2.erode(mask.pixels.astype(np.uint8), np.ones((2 * TISSUE_MARGIN + 1,) * 2, np.uint8))
     # The last row and column also stand for the remainder of the slide.
-    doubled = _without_pinches(np.pad(tight, (0, 1), "edge")).repeat(2, axis=0).repeat(2, axis=1)
-    # Contours run through pixels' centres, and those of the doubled mask round to the corners of the mask's own.
-    contours, family = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    rings: dict[int, dict[int, np.ndarray]] = defaultdict(dict)  # by the number of their shell, or -1
-    for number, contour in enumerate(contours):
-        rings[family[0, number, 3]][number] = np.minimum((contour[:, 0] + 1) // 2 * mask.downsample, frame.bounds[2:])
-    pieces = [shapely.Polygon(shell, list(rings[number].values())) for number, shell in rings[-1].items()]
-    return shapely.remove_repeated_points(shapely.MultiPolygon(pieces))
+    pieces = trace_mask(_without_pinches(np.pad(tight, (0, 1), "edge")))
+    placed = shapely.transform(pieces, lambda xy: np.minimum(xy * mask.downsample, frame.bounds[2:]))
+    return shapely.remove_repeated_points(shapely.MultiPolygon(list(placed)))
 
 
 def _without_pinches(mask: np.ndarray) -> np.ndarray:

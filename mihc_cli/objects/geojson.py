@@ -145,7 +145,10 @@ def encode_cells(cells: Cells, ids: Sequence[str] | None = None) -> bytes:
     for row, (one_ring, class_index, values, all_finite) in enumerate(rows):
         feature: dict[str, Any] = {"type": "Feature", "id": ids[row]} if ids else {"type": "Feature"}
         ring = vertices[ends[row - 1] if row else 0 : ends[row]]
-        feature["geometry"] = {"type": "Polygon", "coordinates": [ring]} if one_ring else mapping(outlines[row])
+        if one_ring:
+            feature["geometry"] = {"type": "Polygon", "coordinates": [ring]}
+        else:
+            feature["geometry"] = orjson.Fragment(shapely.to_geojson(outlines[row]))
         measurements = dict(zip(names, values, strict=True))
         feature["properties"] = {
             "objectType": "detection",

@@ -73,10 +73,11 @@ def is_marker(density: np.ndarray, counterstain: np.ndarray) -> np.ndarray:
     return ((total > LEAST_MARKER) & off_blue) | ((total > LEAST_BLACK) & (is_black | is_bluer)) | is_chromogen_blue
 
 
-def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look | None:
+def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float, dark_core: float = DARK_NUCLEUS) -> Look | None:
     """Describe the stain in density windows (dots, side, side, 3) centred on dots, or None if they show none.
 
     A dot often sits on an unstained nucleus, so a class is stained if stain lies on most sides of its dots.
+    Cells whose centres are denser than `dark_core` are taken for nuclei.
     """
     y, x = (np.indices(windows.shape[1:3]) - windows.shape[1] // 2) * mpp
     distance, sector = np.hypot(x, y), (np.arctan2(y, x) / (2 * np.pi) * SECTORS).astype(int) % SECTORS
@@ -111,7 +112,8 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float) -> Look |
     if _in_sheets(total, marker, distance) and (diameter >= 10 or roughness < ROUGHEST_SHEET):
         return Look(density, "cytoplasm", round(diameter, 1) if diameter >= 13 else SHEET_CELL_UM)
     core = float(np.median(total[:, distance < min(0.3 * diameter, 2)]))
-    pattern = _pattern(diameter, roughness, core, hollow=profile[0] < 0.6 * profile[peak])
+    hollow = profile[0] < 0.6 * profile[peak]
+    pattern = "nuclear" if core > dark_core else _pattern(diameter, roughness, core, hollow)
     return Look(density, pattern, round(diameter, 1))
 
 
@@ -134,7 +136,7 @@ def _in_sheets(total: np.ndarray, stained: np.ndarray, distance: np.ndarray) -> 
 
 
 def _pattern(diameter: float, roughness: float, core: float, hollow: bool) -> Pattern:
-    if core > DARK_NUCLEUS or (roughness < min(0.04 + 0.025 * core, 0.15) and not hollow):  # stained right through
+    if roughness < min(0.04 + 0.025 * core, 0.15) and not hollow:  # smooth, and stained right through
         return "nuclear"
     if hollow:
         return "cytoplasm" if diameter >= 13 else "membrane"

@@ -109,6 +109,6 @@ def _look(patches: np.ndarray, owners: np.ndarray, index: int, counterstain: np.
     ]  # the rest are pieces
     places = [np.s_[number, y : y + 2 * reach + 1, x : x + 2 * reach + 1] for _, number, y, x in whole_cells]
     windows = np.stack([patches[place] * np.isin(owners[place], (index, -1))[..., None] for place in places])
-    look = look_of(windows, counterstain, mpp)
+    look = look_of(windows, counterstain, mpp, dark_core=np.inf)  # the spots were chosen for being dark
     # With no dot to mark a cell's centre, solid cytoplasm looks like a nucleus.
     return None if look is None or look.pattern == "nuclear" else look
