@@ -23,7 +23,7 @@ def overlay(rgb: np.ndarray, cells: Cells, zoom: int = 2) -> Image.Image:
             cv2.polylines(picture, lines, True, color, width, cv2.LINE_AA, SUBPIXEL_BITS)
     page = Image.new("RGB", (picture.shape[1], picture.shape[0] + LEGEND_HEIGHT), "white")
     page.paste(Image.fromarray(picture))
-    pen, font = ImageDraw.Draw(page), label_font()
+    pen, font = ImageDraw.Draw(page), label_font(13)
     x, y = 8.0, picture.shape[0] + LEGEND_HEIGHT / 2
     for cell_class, count in zip(cells.classes, cells.counts().values(), strict=True):
         label = f"{cell_class.name} {count:,}"

@@ -89,8 +89,8 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float, dark_core
     else:
         return None
 
-    # A small pale cell may lie among neighbours of another stain.
-    marker &= hue_angle(windows, _nearest_hue(windows, marker & (distance < reach), distance)) < OTHER_STAIN_DEGREES
+    if reach == FAR_UM:  # it may be a small pale cell among neighbours of another stain
+        marker &= hue_angle(windows, _nearest_hue(windows, marker & (distance < reach), distance)) < OTHER_STAIN_DEGREES
     rings = np.arange(0.5, REACH_UM)
     profile = np.array([np.median((total * marker)[:, np.abs(distance - ring) <= 0.5].mean(axis=1)) for ring in rings])
     peak = int(profile.argmax())
@@ -108,8 +108,9 @@ def look_of(windows: np.ndarray, counterstain: np.ndarray, mpp: float, dark_core
 
     smooth = np.stack([cv2.GaussianBlur(window, (0, 0), 0.8 / mpp) for window in total])
     roughness = float(np.median(np.abs(total - smooth)[own] / np.maximum(smooth[own], 0.1)))
+    own_hue = marker & (hue_angle(windows, density) < OTHER_STAIN_DEGREES)
     # Packed lymphocytes also leave no gaps, but are small and rough.
-    if _in_sheets(total, marker, distance) and (diameter >= 10 or roughness < ROUGHEST_SHEET):
+    if _in_sheets(total, own_hue, distance) and (diameter >= 10 or roughness < ROUGHEST_SHEET):
         return Look(density, "cytoplasm", round(diameter, 1) if diameter >= 13 else SHEET_CELL_UM)
     core = float(np.median(total[:, distance < min(0.3 * diameter, 2)]))
     hollow = profile[0] < 0.6 * profile[peak]

@@ -19,9 +19,9 @@ HEADING, GAP = 26, 10
 STRONGEST = 1.5  # the concentration at the end of a swatch
 
 
-def label_font() -> ImageFont.FreeTypeFont:
+def label_font(size: int) -> ImageFont.FreeTypeFont:
     """Pillow's own has no Greek, which the names of markers often do."""
-    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", 15)
+    return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", size)
 
 
 def richness(density: np.ndarray, panel: Panel) -> float:
@@ -55,7 +55,7 @@ def _sheet(tiles: list[tuple[str, np.ndarray]]) -> Image.Image:
     rows = math.ceil(len(tiles) / COLUMNS)
     columns = math.ceil(len(tiles) / rows)
     sheet = Image.new("RGB", (columns * (width + GAP) + GAP, rows * (height + HEADING) + GAP), "white")
-    pen, font = ImageDraw.Draw(sheet), label_font()
+    pen, font = ImageDraw.Draw(sheet), label_font(15)
     for index, (name, pixels) in enumerate(tiles):
         x, y = GAP + index % columns * (width + GAP), HEADING + index // columns * (height + HEADING)
         sheet.paste(Image.fromarray(pixels), (x, y))
