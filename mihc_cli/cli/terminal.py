@@ -22,7 +22,7 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 class TerminalProgress(Progress):
     @contextmanager
     def task(self, description: str, total: float) -> Iterator[Callable[[float], None]]:
-        if not console.is_terminal:
+        if not (console.is_terminal and total):
             yield _percent_lines(description, total)
             return
         columns = (
