@@ -25,9 +25,9 @@ class Corrections:
 
 def with_corrections(stored: CellTable, placed: PlacedCells, markers: Markers) -> tuple[CellTable, Corrections]:
     """Imported cells are matched by id. Those still waiting give way to corrections in their place, as on import."""
-    places = pc.index_in(pa.array(stored.ids), pa.array(placed.ids)).fill_null(-1).to_numpy()
-    is_placed = places >= 0
     numbers = run_and_serial(stored.ids)
+    places = pc.index_in(pa.array(numbers), pa.array(placed.numbers)).fill_null(-1).to_numpy()
+    is_placed = places >= 0
     waiting = ~of_runs(numbers, placed.runs())
     reclassified, edited = (
         np.array([getattr(state, name) for state in placed.states], bool)[placed.state_index]

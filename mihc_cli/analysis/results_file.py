@@ -45,6 +45,8 @@ def read_cell_table(path: Path) -> CellTable:
         return CellTable.of(
             path, [each for each in objects if each.kind in ("detection", "cell") and each.geometry.area]
         )
+    finally:
+        pa.default_memory_pool().release_unused()  # or Arrow keeps it, and numpy cannot use it
 
 
 def outlined_chunks(table: CellTable, size: int = 20_000) -> Iterator[Cells]:

@@ -61,7 +61,7 @@ def evaluate(
 def _print_scores(figures: dict[str, Any]) -> None:
     def both(row: dict[str, Any]) -> tuple[str, ...]:
         pairs = ((row[key], row[f"{key}_interval"]) for key in ("cell_f1", "segment_f"))
-        return tuple(f"{value:.3f} " + ("{:.2f}–{:.2f}".format(*ends) if ends else "–".rjust(9)) for value, ends in pairs)
+        return tuple(f"{value:.3f} {'{:.2f}–{:.2f}'.format(*ends) if ends else '–':>9}" for value, ends in pairs)
 
     table = figures_table("Dots", "Precision", "Recall", "Count", "Cell F1 (95%)", "Segment F (95%)")
     for name, row in figures["classes"].items():

@@ -36,7 +36,7 @@ class State:
 
 
 class PlacedCells:
-    """Reads a saved image once, without Java. `ids` and `state_index` have one row for each of our cells in it.
+    """Reads a saved image once, without Java. `ids`, `numbers` and `state_index` have a row for each of our cells.
 
     `deleted` holds the x, y and area in pixels of each cell that the user removed.
     """
@@ -60,8 +60,9 @@ class PlacedCells:
             self._add_skipped(data)
             self.states = list(self._states)
             self.ids = np.array(self._ids, "S36")
-            self._numbers = run_and_serial(self.ids)
+            self.numbers = run_and_serial(self.ids)
             self.state_index = np.array(self._state_index, int)
+            del self._ids, self._state_index  # as lists, they take 90 bytes a cell
             self.deleted = self._deleted(properties.written_objects if isinstance(properties, JavaObject) else [])
 
     def cell(self, row: int) -> PathObject:
@@ -73,7 +74,7 @@ class PlacedCells:
 
     def runs(self) -> set[str]:
         """Return the runs that have been imported, by mihc or by hand."""
-        return self.received | {f"{run:08x}" for run in np.unique(self._numbers >> np.uint64(32))}
+        return self.received | {f"{run:08x}" for run in np.unique(self.numbers >> np.uint64(32))}
 
     def _add_parsed(self, stored: JavaObject) -> None:
         identifier = qpdata.metadata_of(stored).get(qpdata.ID_KEY, "").encode()
@@ -121,7 +122,7 @@ class PlacedCells:
         if not len(self.ids):  # deleting every cell asks for a fresh start
             return np.empty((0, 3))
         rows = ledger[1:].astype(">u8").reshape(-1, 3)
-        missing = of_runs(rows[:, 0], self.received) & ~np.isin(rows[:, 0], self._numbers)
+        missing = of_runs(rows[:, 0], self.received) & ~np.isin(rows[:, 0], self.numbers)
         return rows[missing].view(">f4")[:, [2, 3, 5]].astype(float)
 
 
