@@ -12,6 +12,8 @@ from pydantic import BaseModel, ValidationError
 from mihc_cli.errors import MihcError
 from mihc_cli.files import replacing
 from mihc_cli.qupath.entry_slide import series_of
+from mihc_cli.qupath.project import Entry
+from mihc_cli.slides.reader import UnknownFormatError
 from mihc_cli.workflows.sources import SourceImage, plain_stem
 
 SAMPLES, SAMPLE_BYTES = 16, 16384
@@ -38,9 +40,16 @@ class Owner(BaseModel):
         return self.source != other.source and other.pixels in (self.pixels, None)
 
 
+def _series(entry: Entry) -> object:
+    try:
+        return series_of(entry)
+    except UnknownFormatError:  # it has options that only QuPath knows
+        return entry.reader_args
+
+
 def _pixels_mark(image: SourceImage) -> str | None:
     try:
-        view = (series_of(image.entry), image.entry.transforms) if image.entry else (0, ())
+        view = (_series(image.entry), image.entry.transforms) if image.entry else (0, ())
         digest, size = hashlib.sha256(repr(view).encode()), image.path.stat().st_size
         with image.path.open("rb") as file:
             for start in np.linspace(0, max(size - SAMPLE_BYTES, 0), SAMPLES).astype(int).tolist():
