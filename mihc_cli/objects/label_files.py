@@ -36,7 +36,8 @@ def _read_table(path: Path) -> list[PathObject]:
 def _head(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
-    return decoded(head.rpartition(b"\n")[0] or head if len(head) == HEAD_BYTES else head)  # not half a character
+    end = head.rfind(b"\n") if len(head) == HEAD_BYTES else -1
+    return decoded(head[: end + end % 2] if end > 0 else head)  # not half a character, in UTF-16 either
 
 
 def _read_zip(path: Path) -> list[PathObject]:

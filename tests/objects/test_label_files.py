@@ -179,3 +179,11 @@ def test_a_mutated_file_gives_dots_or_one_line(folder, name, data):
 def test_files_that_users_published(shared_data, name, objects, named, unnamed):
     found = read_labels([shared_data.parent / "qupath" / "user-files" / name], pytest.fail)
     assert (len(found), len(Labels.of(found).all_dots()), count_unnamed(found)) == (objects, named, unnamed)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_table_longer_than_its_sniffed_head_is_read_in_any_byte_order(tmp_path, encoding):
+    rows = "".join(f"{n}\t{n}\tTumör\n" for n in range(6000))
+    (path := tmp_path / "a.tsv").write_bytes(f"\ufeffx\ty\tclass\n{rows}".encode(encoding))
+    [dots] = read_labels([path], pytest.fail)
+    assert (dots.class_name, len(dots.geometry.geoms)) == ("Tumör", 6000)
