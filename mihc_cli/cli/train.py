@@ -25,7 +25,8 @@ def train(
     start: Annotated[Path | None, Option("--from", metavar="MODEL", help="Refine this model.")] = None,
     out: Annotated[Path | None, Option(metavar="MODEL", help="Write here, and leave the current model alone.")] = None,
     steps: Annotated[
-        int | None, Option(min=1, help="Train for this many steps.", show_default="600; 2,400 for a new panel")
+        int | None,
+        Option(min=1, help="Train for this many steps.", show_default="600; 2,400 for a new panel; or a method's own"),
     ] = None,
     simulation_only: Annotated[
         bool, Option("--simulation-only", help="Use no images, as for the shipped models. Needs --panel and --out.")

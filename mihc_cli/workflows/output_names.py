@@ -75,7 +75,11 @@ def _owner(folder: Path, stem: str) -> Owner | None:
 
 def stem_in(folder: Path, image: SourceImage) -> str:
     """Return the stem that the image's files have in the folder, or else the one that they would get."""
-    plain, own = plain_stem(image.name), Owner.of(image)
+    return _stem_of(Owner.of(image), folder, image)
+
+
+def _stem_of(own: Owner, folder: Path, image: SourceImage) -> str:
+    plain = plain_stem(image.name)
     numbered = (f"{plain}-{number}" for number in count(2))
     used = list(takewhile(lambda stem: _record(folder, stem).parent.exists(), numbered))
     owners = {stem: _owner(folder, stem) for stem in (image.stem, plain, *used)}
@@ -86,8 +90,9 @@ def stem_in(folder: Path, image: SourceImage) -> str:
 
 def claim_stem(folder: Path, image: SourceImage) -> str:
     """Reserve the image's stem in the folder. Jobs on a cluster may do so at the same moment."""
+    own = Owner.of(image)
     with filelock.FileLock(folder / ".mihc" / "names.lock"):
-        stem = stem_in(folder, image)
+        stem = _stem_of(own, folder, image)
         with replacing(_record(folder, stem)) as temporary:
-            temporary.write_bytes(Owner.of(image).model_dump_json().encode())
+            temporary.write_bytes(own.model_dump_json().encode())
     return stem
